@@ -119,6 +119,7 @@ class XLNet(keras.Model):
         all_kv_states = []
         hidden_states, groups = streams.hidden_states, streams.content_groups + streams.query_groups
         blocks: list[TwoStreamBlock] = list(self.blocks)[:depth]
+        apply = kernels.SharedTrace(blocks[:-1], pos_emb=pos_emb, groups=groups)
         for index, block in enumerate(blocks):
             streams.hidden_states = hidden_states
             # Both streams attend to the memory and the content stream (section 2.4).
@@ -129,10 +130,11 @@ class XLNet(keras.Model):
             all_kv_states.append(kv_states)
             if block is blocks[-1]:  # nothing attends to its output
                 hidden_states, groups = _requested_queries(streams, inputs, context)
-            layer = functools.partial(block.__call__, groups=groups, seed=kernels.fold_in(seed, block.name))
+                apply = kernels.SharedTrace([block], pos_emb=pos_emb, groups=groups)
+            layer = functools.partial(apply, block, seed=kernels.fold_in(seed, block.name))
             if self.options.recompute:
                 layer = keras.remat(layer)
-            hidden_states = layer(hidden_states, kv_states, pos_emb)
+            hidden_states = layer(hidden_states, kv_states)
 
         hidden_states = kernels.dropout(hidden_states, self.options.dropout, seed, "output")
         outputs = {"hidden": hidden_states}

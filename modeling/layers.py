@@ -35,7 +35,7 @@ class Dense(keras.Layer):
 
 
 class LayerNorm(keras.Layer):
-    """Layer normalization in float32. Keras's own leaves the backward pass two more arrays to keep."""
+    """Layer normalization in float32. Keras's own leaves the backward pass more arrays to keep."""
 
     def __init__(self, width: int, *, name: str = "norm") -> None:
         super().__init__(name=name)
@@ -44,9 +44,7 @@ class LayerNorm(keras.Layer):
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
-        exact = ops.cast(x, "float32")
-        centred = exact - ops.mean(exact, axis=-1, keepdims=True)
-        normal = centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + 1e-12)
+        normal = kernels.standardized(ops.cast(x, "float32"), epsilon=1e-12)
         return ops.cast(normal * self.gamma + self.beta, x.dtype)
 
 

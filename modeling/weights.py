@@ -48,8 +48,9 @@ def _sublayers(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def weight_arrays(model: keras.Layer, prefix: str = "") -> Arrays:
-    """Returns the values of `named_weights` in NumPy."""
-    return {name: variable.numpy() for name, variable in named_weights(model, prefix).items()}
+    """Returns the values of `named_weights` in NumPy. They are not copied, and so may be read-only."""
+    weights = named_weights(model, prefix)
+    return {name: np.asarray(keras.ops.copy(variable.value)) for name, variable in weights.items()}
 
 
 def load_weights(

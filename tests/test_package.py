@@ -16,7 +16,7 @@ STEPS = [
     ("pretraining.Task", "PretrainingTask"),
     ("outputs = self.model", "LanguageModel"),
     ("outputs = self.backbone", "XLNet"),
-    ("functools.partial(block", "TwoStreamBlock"),
+    ("functools.partial(apply, block", "TwoStreamBlock"),
     ("attended = self.attention", "RelativeAttention"),
     ("self.attend", "attend"),
 ]

@@ -8,6 +8,7 @@ from workloads import DROPOUT, LEARNING_RATE, VOCABULARY, WEIGHT_DECAY, Workload
 
 from xlnet import Estimator, PermutationLanguageModel
 from xlnet.inference.generation_cache import Cache
+from xlnet.main import prepare_process
 from xlnet.modeling.backbone import XLNet
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.heads import text_inputs
@@ -49,7 +50,7 @@ def make_step(workload: Workload, precision: str, compiled: bool) -> Callable[[]
     if workload.kind == "infer":
         with dtype_policy_scope(DTYPE_POLICIES[precision]):
             backbone = XLNet(config)
-        encode = execution.compiler(run)(lambda inputs: backbone(inputs)["hidden"])
+        encode = execution.whole_step(execution.compiler(run)(lambda inputs: backbone(inputs)["hidden"]))
         return lambda: encode(text_inputs(batch)).numpy()
 
     if workload.kind == "pretrain":
@@ -64,4 +65,5 @@ def make_step(workload: Workload, precision: str, compiled: bool) -> Callable[[]
 
 
 if __name__ == "__main__":
+    prepare_process()  # as every command does
     serve(make_step)

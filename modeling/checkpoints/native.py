@@ -69,8 +69,7 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
     path = os.path.join(folder, WEIGHTS_FILE)
     # The old weights go before the description changes and the new come after, so a kill can't mix them.
     with files.staged(path) as partial:
-        with files.gfile.GFile(partial, "wb") as file:
-            file.write(_as_safetensors(weights))
+        _write_safetensors(partial, weights)
         files.remove(path)
         write_description(folder, description)
 
@@ -155,11 +154,20 @@ def read_safetensors(path: str) -> Arrays:
 
 
 def write_safetensors(path: str, weights: Mapping[str, np.ndarray], **metadata: str) -> None:
-    files.write_bytes(path, _as_safetensors(weights, **metadata))
+    with files.staged(path) as partial:
+        _write_safetensors(partial, weights, **metadata)
 
 
-def _as_safetensors(weights: Mapping[str, np.ndarray], **metadata: str) -> bytes:
-    import safetensors.numpy
-
-    contiguous = {name: np.ascontiguousarray(array) for name, array in weights.items()}
-    return safetensors.numpy.save(contiguous, metadata or None)
+def _write_safetensors(path: str, weights: Mapping[str, np.ndarray], **metadata: str) -> None:
+    """Writes one array at a time. The library would hold two more copies of them all, or needs a local path."""
+    header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
+    names, end = sorted(weights), 0
+    for name in names:
+        start, end = end, end + 4 * weights[name].size
+        header[name] = {"dtype": "F32", "shape": weights[name].shape, "data_offsets": [start, end]}
+    encoded = msgspec.json.encode(header)
+    encoded += b" " * (-len(encoded) % 8)
+    with files.gfile.GFile(path, "wb") as file:
+        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        for name in names:
+            file.write(weights[name].astype("<f4", copy=False).tobytes())

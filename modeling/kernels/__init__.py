@@ -2,7 +2,7 @@
 
 from xlnet.modeling.kernels.gathers import relative_scores, take_positions
 from xlnet.modeling.kernels.hashing import dropout, fold_in, random_bits
-from xlnet.modeling.kernels.low_memory import activated_linear, log_softmax_at, weighted_values
+from xlnet.modeling.kernels.low_memory import activated_linear, log_softmax_at, standardized, weighted_values
 from xlnet.modeling.kernels.matmuls import (
     forward_only,
     fusion_barrier,
@@ -12,8 +12,10 @@ from xlnet.modeling.kernels.matmuls import (
     matmul_transposed,
     project_keys_last,
 )
+from xlnet.modeling.kernels.tracing import SharedTrace
 
 __all__ = [
+    "SharedTrace",
     "activated_linear",
     "dropout",
     "fold_in",
@@ -27,6 +29,7 @@ __all__ = [
     "project_keys_last",
     "random_bits",
     "relative_scores",
+    "standardized",
     "take_positions",
     "weighted_values",
 ]

@@ -27,7 +27,9 @@ def dropout(x: Tensor, rate: float, seed: Tensor | None, name: str) -> Tensor:
     if seed is None or rate == 0:
         return x
     *leading, width = ops.shape(x)
-    vector_seeds = ops.reshape(_hash32(fold_in(seed, name) + _counters(math.prod(leading))), (*leading, 1))
+    vector_seeds = ops.reshape(
+        _hash32(_unfused(fold_in(seed, name)) + _counters(math.prod(leading))), (*leading, 1)
+    )
     is_kept = random_bits(vector_seeds, width) >= _uint32(int(rate * 2**32))
     return ops.where(is_kept, x * (1 / (1 - rate)), 0)
 
@@ -40,6 +42,11 @@ def fold_in(seed: Tensor | None, name: str) -> Tensor | None:
 def random_bits(seeds: Tensor, count: int | Tensor) -> Tensor:
     """Returns uniform uint32 [..., count] for uint32 `seeds` [..., 1] or [..., count]."""
     return _hash32(seeds + _counters(count))
+
+
+def _unfused(seed: Tensor) -> Tensor:
+    """Returns `seed`. With its name's constant fused in, each layer's kernels would differ, and be compiled apart."""
+    return ops.max(seed * ops.convert_to_tensor(np.arange(2, dtype="uint32")))
 
 
 def _counters(count: int | Tensor) -> Tensor:

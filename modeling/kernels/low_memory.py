@@ -7,7 +7,7 @@ from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.hashing import dropout
-from xlnet.modeling.kernels.matmuls import linear, matmul_transposed
+from xlnet.modeling.kernels.matmuls import linear, matmul_transposed, with_saved_gradient
 
 
 def weighted_values(probs: Tensor, value: Tensor, rate: float, seed: Tensor | None) -> Tensor:
@@ -36,6 +36,27 @@ def activated_linear(
         return linear(ops.cast(activated, x.dtype), kernel)
 
     return (formula if seed is None else keras.remat(formula))(x, kernel)
+
+
+def standardized(x: Tensor, *, epsilon: float) -> Tensor:
+    """Returns `(x - mean(x)) / sqrt(var(x) + epsilon)` over the last axis.
+
+    The backward pass needs only this result, where the formula's own gradient keeps `x` and `x - mean(x)` too.
+    """
+
+    def mean(values: Tensor) -> Tensor:
+        return ops.mean(values, axis=-1, keepdims=True)
+
+    def forward(x: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        centred = x - mean(x)
+        scale = ops.rsqrt(mean(ops.square(centred)) + epsilon)
+        normal = centred * scale
+        return normal, (normal, scale)
+
+    def backward(upstream: Tensor, normal: Tensor, scale: Tensor) -> Tensor:
+        return scale * (upstream - mean(upstream) - normal * mean(upstream * normal))
+
+    return with_saved_gradient(forward, backward)(x)
 
 
 def log_softmax_at(logits: Tensor, labels: Tensor) -> Tensor:

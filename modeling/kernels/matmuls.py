@@ -83,15 +83,24 @@ def forward_only() -> Iterator[None]:
 
 def with_gradient(forward: Callable[..., Tensor], backward: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Returns `forward`, whose gradients are then `backward(upstream, *inputs)` on any Keras backend."""
+    return with_saved_gradient(lambda *inputs: (forward(*inputs), inputs), backward)
+
+
+def with_saved_gradient(
+    forward: Callable[..., Tensor], backward: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    """The same, for a `forward` that returns its result and the tensors that `backward` takes after `upstream`."""
     if _IS_FORWARD_ONLY.get():
-        return forward
+        return lambda *inputs: forward(*inputs)[0]
 
     @ops.custom_gradient
     def function(*inputs: Tensor) -> tuple[Tensor, Callable[..., Tensor]]:
-        def gradient(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
-            return backward(arguments[0] if upstream is None else upstream, *inputs)
+        result, saved = forward(*inputs)
 
-        return forward(*inputs), gradient
+        def gradient(*arguments: Tensor, upstream: Tensor = None) -> Tensor:
+            return backward(arguments[0] if upstream is None else upstream, *saved)
+
+        return result, gradient
 
     return function
 

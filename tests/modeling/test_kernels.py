@@ -153,3 +153,11 @@ def test_dropout_masks_have_their_rate_and_no_pattern():
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.008
     rows = np.corrcoef(first.reshape(512, 512))[np.triu_indices(512, 1)]
     assert rows.std() == pytest.approx(512**-0.5, rel=0.05)
+
+
+def test_standardized():
+    def formula(x):
+        mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+        return (x - mean) / tf.sqrt(variance + 0.1)
+
+    assert_same_function(lambda x: kernels.standardized(x, epsilon=0.1), formula, (2, 3, 5))

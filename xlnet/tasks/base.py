@@ -6,6 +6,7 @@ import abc
 import dataclasses
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 
 _PRETRAINED_PARTS = {"backbone", "lm"}  # training may start any other head from random weights
+_HIDDEN_MATRIX = re.compile(r"backbone/layer_\d+/(attention/\w+|feed_forward/\w+/kernel)")
 _LARGEST_WEIGHT = 1e5  # trained weights stay below 100, and an attention score multiplies four of them
 _MEANING_OF_WEIGHTS = ("kind", "summary_type", "use_summ_proj", "labels", "formulation")
 
@@ -51,7 +53,10 @@ class XLNetTask(Task):
         # As in the release, LayerNorm and biases don't decay, though the three attention biases do.
         return {
             name: Weight(
-                each.value, decays=not name.endswith(("bias", "gamma", "beta")), frozen=not each.trainable
+                each.value,
+                decays=not name.endswith(("bias", "gamma", "beta")),
+                frozen=not each.trainable,
+                is_hidden_matrix=bool(_HIDDEN_MATRIX.fullmatch(name)),
             )
             for name, each in named_weights(self.model).items()
         }

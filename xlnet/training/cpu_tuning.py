@@ -1,15 +1,20 @@
-"""Settings of the process that make steps on a CPU faster. What the user's environment says is kept."""
+"""Settings of the process that make steps on a CPU faster or leaner. What the user's environment says is kept."""
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
 import re
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 _XLA_FLAGS = {
     "--xla_cpu_prefer_vector_width": "512",  # XLA stops at 256 bits, even where the CPU has 512
     "--xla_llvm_disable_expensive_passes": "true",  # compiles a fifth sooner, and steps are no slower
 }
+_SECONDS_BETWEEN_TRIMS = 0.5
 _BFLOAT16_FEATURES = {"avx512_bf16", "amx_bf16", "bf16"}
 
 
@@ -24,6 +29,25 @@ def set_defaults() -> None:
     if stated[:1] in "-":  # it may also name a file
         ours = [f"{flag}={value}" for flag, value in _XLA_FLAGS.items() if flag not in stated]
         os.environ["XLA_FLAGS"] = " ".join([*ours, stated]).strip()
+
+
+@contextlib.contextmanager
+def freed_memory_returned() -> Iterator[None]:
+    """Hands freed memory back to the system while the block runs, where the C library is glibc.
+
+    It would keep the third of a gigabyte that compiling frees, and the same call goes on to claim the step's buffers.
+    """
+    trim, is_over = getattr(ctypes.CDLL(None), "malloc_trim", None), threading.Event()
+
+    def keep_trimming() -> None:
+        while trim and not is_over.wait(_SECONDS_BETWEEN_TRIMS):
+            trim(0)
+
+    threading.Thread(target=keep_trimming, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
 
 
 def lacks_bfloat16() -> bool:

@@ -1,5 +1,6 @@
 """The one place that chooses, by device, how steps are executed."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Callable
@@ -22,6 +23,23 @@ def compiler(run: RunConfig) -> Callable[[Callable[..., Any]], Any]:
         return functools.partial(tf.function, autograph=False)
     use_xla = run.jit_compile is not False and (devices.kind == "GPU" or xla_works_on_cpu())
     return functools.partial(tf.function, jit_compile=use_xla, autograph=False)
+
+
+def whole_step(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a step of all replicas as a graph. A call that has to compile gives back the compiler's memory."""
+    this_call = contextlib.ExitStack()
+
+    @functools.partial(tf.function, autograph=False)
+    @functools.wraps(step)
+    def graph(*arguments: Any) -> Any:
+        this_call.enter_context(cpu_tuning.freed_memory_returned())  # this runs only while tracing
+        return step(*arguments)
+
+    def call(*arguments: Any) -> Any:
+        with this_call:
+            return graph(*arguments)
+
+    return call
 
 
 def warn_if_slow(precision: str, devices: Devices) -> None:

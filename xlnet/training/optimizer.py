@@ -1,6 +1,7 @@
-"""The 2019 release's two variants of Adam, and its learning rate schedules."""
+"""The optimizer: the 2019 release's two variants of Adam or else Muon, and the schedules of its learning rate."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -9,15 +10,17 @@ import tensorflow as tf
 
 from xlnet.errors import InputError
 from xlnet.settings import check_settings, setting
-from xlnet.training.config import MAX_INT32
+from xlnet.training import execution, update_rules
+from xlnet.training.config import MAX_INT32, RunConfig
 from xlnet.training.task import Weight
 
-BETA_1, BETA_2 = 0.9, 0.999
+ADAM_BETAS = {"adam": (0.9, 0.999), "muon": (0.9, 0.98)}  # by `optimizer`
+MUON_MOMENTUM = 0.95
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
-    """The 2019 release's Adam, and the schedule of its learning rate. Each field is the flag of the same name.
+    """The optimizer, and the schedule of its learning rate. Each field is the flag of the same name.
 
     A field that is None takes the task's default, which is that of its script.
     """
@@ -34,8 +37,13 @@ class OptimizerConfig:
     )
     min_lr_ratio: float | None = setting(None, "The last rate, as a share of the peak.", 0, 1)
     clip: float = setting(1.0, "The largest global norm of the gradient; 0 turns clipping off.", 0)
-    weight_decay: float = setting(0.0, "If above 0, Adam also drops its bias correction, as BERT's does.", 0)
+    weight_decay: float = setting(0.0, "If above 0, adam also drops its bias correction, as BERT's does.", 0)
     adam_epsilon: float | None = setting(None, "Added to the root of Adam's second moment.", 0)
+    optimizer: str = setting(
+        "adam",
+        "The release's, or Muon for the layers' matrices and Adam for the rest.",
+        choices=[*ADAM_BETAS],
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -76,17 +84,29 @@ class Gradients(NamedTuple):
     lookup_squares: tf.Tensor
 
 
-class Adam:
-    """Without weight decay, TensorFlow 1's Adam. With it, BERT's, which has no bias correction."""
+class Optimizer:
+    """`adam` is TensorFlow 1's Adam or, with weight decay, BERT's, which has no bias correction."""
 
-    def __init__(self, config: OptimizerConfig, weights: Mapping[str, Weight]) -> None:
+    def __init__(self, config: OptimizerConfig, weights: Mapping[str, Weight], run: RunConfig) -> None:
         self.config = config
         self.weights = {name: weight for name, weight in weights.items() if not weight.frozen}
+        self._slot_names = {
+            name: ("muon_m",) if self._takes_muon(weight) else ("adam_m", "adam_v")
+            for name, weight in self.weights.items()
+        }
+        if config.optimizer == "muon" and not any(map(self._takes_muon, self.weights.values())):
+            raise InputError(
+                "`optimizer=muon` moves the matrices of XLNet's layers, and this run trains none. Use adam."
+            )
         self.slots = {
             f"{slot}/{name}": tf.Variable(tf.zeros(weight.variable.shape), trainable=False)
             for name, weight in self.weights.items()
-            for slot in ("adam_m", "adam_v")
+            for slot in self._slot_names[name]
         }
+        compiled, betas = execution.compiler(run), ADAM_BETAS[config.optimizer]
+        self._adam = compiled(functools.partial(update_rules.adam, betas=betas, epsilon=config.adam_epsilon))
+        dtype = "bfloat16" if run.precision == "bfloat16" else "float32"
+        self._muon = compiled(functools.partial(update_rules.muon, momentum=MUON_MOMENTUM, dtype=dtype))
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -102,32 +122,31 @@ class Adam:
     def update(self, gradients: Gradients, divisor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         """Applies `gradients / divisor`, and returns its norm. If that isn't finite, nothing changes."""
         config, named = self.config, list(zip(self.weights.items(), gradients.dense, strict=True))
-        squares = [
-            tf.reduce_sum(tf.square(gradient))
-            for (_, weight), gradient in named
-            if not weight.is_lookup_table
-        ]
-        norm = tf.sqrt(tf.add_n([*squares, gradients.lookup_squares])) / divisor
+        halves = [tf.nn.l2_loss(gradient) for (_, weight), gradient in named if not weight.is_lookup_table]
+        norm = tf.sqrt(2 * tf.add_n([*halves, gradients.lookup_squares / 2])) / divisor
         clipping = config.clip / tf.maximum(norm, config.clip) if config.clip else 1.0
-        is_finite = tf.math.is_finite(norm)
-        rate = config.learning_rate_at(step)
-        if not config.weight_decay:
-            updates = tf.cast(step + 1, tf.float32)
-            rate *= tf.sqrt(-tf.math.expm1(updates * math.log(BETA_2))) / (1 - BETA_1**updates)
+        is_finite, scale = tf.math.is_finite(norm), clipping / divisor
+        rate, correction = config.learning_rate_at(step), self._bias_correction(step)
 
-        # A skipped step keeps all of both moments and has a rate of 0.
-        keep_m, take_m = tf.where(is_finite, BETA_1, 1.0), tf.where(is_finite, 1 - BETA_1, 0.0)
-        keep_v, take_v = tf.where(is_finite, BETA_2, 1.0), tf.where(is_finite, 1 - BETA_2, 0.0)
-        rate = tf.where(is_finite, rate, 0.0)
-        scale = clipping / divisor
+        @functools.cache
+        def coefficients(gradient_scale: float, rate_scale: float, decays: bool) -> update_rules.Coefficients:
+            decay = tf.constant(config.weight_decay * decays, tf.float32)
+            return update_rules.Coefficients(
+                is_finite, scale * gradient_scale, rate * rate_scale, decay, correction
+            )
+
         for (name, weight), gradient in named:
-            m, v, value = self.slots[f"adam_m/{name}"], self.slots[f"adam_v/{name}"], weight.variable
-            gradient = tf.where(is_finite, gradient * (scale * weight.gradient_scale), 0.0)
-            new_m, new_v = keep_m * m + take_m * gradient, keep_v * v + take_v * tf.square(gradient)
-            direction = new_m / (tf.sqrt(new_v) + config.adam_epsilon)
-            if config.weight_decay and weight.decays:
-                direction += config.weight_decay * value
-            m.assign(new_m, read_value=False)
-            v.assign(new_v, read_value=False)
-            value.assign_sub(rate * weight.rate_scale * direction, read_value=False)
+            slots = [self.slots[f"{slot}/{name}"].handle for slot in self._slot_names[name]]
+            rule = self._muon if self._takes_muon(weight) else self._adam
+            own = coefficients(weight.gradient_scale, weight.rate_scale, weight.decays)
+            rule(weight.variable.handle, *slots, gradient, own)
         return norm
+
+    def _takes_muon(self, weight: Weight) -> bool:
+        return self.config.optimizer == "muon" and weight.is_hidden_matrix
+
+    def _bias_correction(self, step: tf.Tensor) -> tf.Tensor:
+        if self.config.optimizer == "adam" and self.config.weight_decay:
+            return tf.ones(())
+        (beta_1, beta_2), updates = ADAM_BETAS[self.config.optimizer], tf.cast(step + 1, tf.float32)
+        return tf.sqrt(-tf.math.expm1(updates * math.log(beta_2))) / (1 - beta_1**updates)

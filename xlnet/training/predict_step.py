@@ -20,7 +20,7 @@ class PredictStep:
         task.check_batch_size(replica_batch_size)
         self.state = RecurrentState(self.devices.strategy, task.initial_state(replica_batch_size))
         self.infer = execution.compiler(run)(task.infer)
-        self.one_step = tf.function(self._one_step, autograph=False)
+        self.one_step = execution.whole_step(self._one_step)
 
     def __call__(self, batches: Batches, description: str) -> Arrays:
         """Returns the outputs for all examples, sorted by their `index` if the batches have one."""

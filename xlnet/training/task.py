@@ -30,6 +30,7 @@ class Weight:
     rate_scale: float = 1.0
     frozen: bool = False
     is_lookup_table: bool = False  # used only through lookups, so its gradient is a row for each
+    is_hidden_matrix: bool = False  # maps one hidden state to another, so Muon may move it
 
 
 class Loss(NamedTuple):

@@ -11,7 +11,7 @@ from xlnet.errors import InputError
 from xlnet.training import execution
 from xlnet.training.config import RunConfig
 from xlnet.training.loss_scale import LossScale
-from xlnet.training.optimizer import Adam, Gradients, OptimizerConfig
+from xlnet.training.optimizer import Gradients, Optimizer, OptimizerConfig
 from xlnet.training.recurrent_state import RecurrentState
 from xlnet.training.task import Loss, Task
 
@@ -51,13 +51,11 @@ class TrainStep:
             name: value for name, value in task.optimizer_defaults.items() if getattr(optimizer, name) is None
         }
         with self.devices.strategy.scope():
-            self.optimizer = Adam(dataclasses.replace(optimizer, **defaults), task.weights)
+            self.optimizer = Optimizer(dataclasses.replace(optimizer, **defaults), task.weights, run)
             self.loss_scale = LossScale() if run.precision == "float16" else None
-        # The all-reduce can't be compiled off a TPU, so it stands between two compiled halves.
-        compiled = execution.compiler(run)
-        self.compute_gradients = compiled(self._compute_gradients)
-        self.update = compiled(self._update)
-        self.one_step = tf.function(self._one_step, autograph=False)
+        # The all-reduce can't be compiled off a TPU, so it stands between this and the optimizer's programs.
+        self.compute_gradients = execution.compiler(run)(self._compute_gradients)
+        self.one_step = execution.whole_step(self._one_step)
         self.many_steps = tf.function(self._many_steps, autograph=False)
 
     @property
@@ -116,7 +114,7 @@ class TrainStep:
         self.state.write(state)
         if self.devices.replicas > 1:
             sums, requests = context.all_reduce("sum", (sums, tf.identity(requests)))
-        loss, norm, is_finite = self.update(sums, step)
+        loss, norm, is_finite = self._update(sums, step)
         tokens = tf.size(batch.get("token_ids", [])) * self.devices.replicas
         return StepResult(loss, norm, is_finite, tokens, requests[0], requests[1])
 
