@@ -5,6 +5,7 @@ that direction read equal shares of it. So what a slot reads at step n is a func
 a resume replays nothing, and a host opens only the files that its own slots read.
 """
 
+import dataclasses
 import logging
 import resource
 from collections.abc import Callable
@@ -26,6 +27,7 @@ READ_BUFFER_BYTES = 1 << 17  # for each slot
 PREFETCHED_BATCHES = 2
 SPARE_FILES = 512  # for everything else that the process has open
 _NEVER = 2**62
+_SAMPLE_SLOTS, _SAMPLE_STEPS_AT_ONCE = 64, 64
 
 
 @tf.autograph.experimental.do_not_convert  # nothing here needs it, and it slows tracing
@@ -70,6 +72,25 @@ def evaluation_batches(records: RecordSet, *, batch_size: int, slots: range, see
         }
 
     return _decoded(streams.read(0, None).take(streams.epoch_steps.max()).enumerate(), decode)
+
+
+@tf.autograph.experimental.do_not_convert
+def sample_text(records: RecordSet, tokens: int) -> np.ndarray:
+    """Returns [N, T] forward text from all over the records: about `tokens` tokens, or all that they have."""
+    settings = dataclasses.replace(records.settings, bi_data=False)
+    forward = dataclasses.replace(records, settings=settings, resample=False, redraw_order=False)
+    length = (
+        max(settings.reuse_len, 2) if settings.reuse_len else settings.seq_len
+    )  # the rest comes again later
+    slots = min(_SAMPLE_SLOTS, forward.example_count)
+    steps = min(-(-tokens // (length * slots)), forward.example_count // slots)
+
+    def decode(read: _Records) -> dict[str, tf.Tensor]:
+        serialized = tf.reshape(read.serialized, [-1])
+        return {"token_ids": forward.decode(serialized, None, None)["token_ids"][:, :length]}
+
+    read = _Streams(forward, slots, range(slots)).read(0, seed=0).take(steps).batch(_SAMPLE_STEPS_AT_ONCE)
+    return np.concatenate([batch["token_ids"] for batch in _decoded(read, decode).as_numpy_iterator()])
 
 
 class _Records(NamedTuple):

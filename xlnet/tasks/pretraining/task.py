@@ -17,6 +17,7 @@ from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.language_model import LANGUAGE_MODELS, LanguageModel, log_probabilities
 from xlnet.settings import check_choice, fields_in
 from xlnet.tasks.base import XLNetTask
+from xlnet.tasks.pretraining.initialization import initialize_embeddings
 from xlnet.tasks.pretraining.objectives import OBJECTIVES
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
 from xlnet.training.task import Batches, Input, InputContext, Loss
@@ -29,10 +30,11 @@ class PretrainingTask(XLNetTask):
 
     Args:
         config: The architecture. Its `n_token` must be at least the size of the records' vocabulary.
-        records: What `open_records` returns. It gives the vocabulary, `reuse_len` and `bi_data`.
+        records: What `read` returns. It gives the vocabulary, `reuse_len` and `bi_data`.
         mem_len: Tokens of memory.
         objective: "permutation", "denoising" or "autoregressive": the paper's equation 5, 2 or 1.
         next_sentence: Whether to also predict if B continues A.
+        init_embeddings: Whether a new model starts from which tokens are neighbours in the training records.
         **options: Any of dropout and dropatt, which are 0 here, activation_dropout, recompute, init, init_std
             and init_range, as the flags of these names.
     """
@@ -40,6 +42,7 @@ class PretrainingTask(XLNetTask):
     kind = "pretraining"
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.001, "adam_epsilon": 1e-8}
     model: LanguageModel
+    _training_records: RecordSet
 
     def __init__(
         self,
@@ -49,12 +52,14 @@ class PretrainingTask(XLNetTask):
         mem_len: int = 0,
         objective: str = "permutation",
         next_sentence: bool = False,
+        init_embeddings: bool = False,
         **options: Any,
     ) -> None:
         check_choice("objective", objective, tuple(OBJECTIVES))
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise InputError(f"`{unknown[0]}` is no setting of this task; use one of {', '.join(_OPTIONS)}.")
         self.objective, self.next_sentence = objective, next_sentence
+        self.init_embeddings = init_embeddings
         options = {"dropout": 0.0, "dropatt": 0.0, **options}
         self.setup = ModelSetup(config, XLNetOptions(mem_len=mem_len, **options))
         self._has_records = False
@@ -86,6 +91,11 @@ class PretrainingTask(XLNetTask):
 
     def build_model(self, backbone: XLNet) -> LanguageModel:
         return LANGUAGE_MODELS[self.objective](backbone, next_sentence=self.next_sentence)
+
+    def warm_start(self, *, for_training: bool) -> int:
+        if for_training and self.init_embeddings and not self.setup.start:
+            initialize_embeddings(self.model, self._training_records)
+        return super().warm_start(for_training=for_training)
 
     def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
         outputs, memory = self.forward(batch, seed)
@@ -151,6 +161,8 @@ class PretrainingTask(XLNetTask):
         records: RecordSet = source.data
         self._adopt(records)
         self.model.backbone.options = self.setup.options
+        if context.mode == "train":
+            self._training_records = records
         read = functools.partial(training_batches if context.mode == "train" else evaluation_batches, records)
         sampling = vars(records.settings.sampler) | {"resample": records.resample}
         settings = {"the records' fingerprint": records.fingerprint[:12], **sampling}
@@ -172,7 +184,7 @@ class PretrainingTask(XLNetTask):
     def _adopt(self, records: RecordSet) -> None:
         """Takes the vocabulary, `reuse_len` and `bi_data` from the first records. Later ones must agree."""
         if not isinstance(records, RecordSet):
-            raise InputError(f"pretraining reads what open_records returns, not {records!r:.80}.")
+            raise InputError(f"pretraining reads what pretraining.read returns, not {records!r:.80}.")
         setup, theirs = self.setup, records.settings
         if setup.config.n_token < theirs.vocab_size:
             raise InputError(
