@@ -18,7 +18,7 @@ from tests.helpers.corpora import corpus
 from tests.helpers.damage import damaged, oversized
 from xlnet import InputError
 from xlnet.data_utils.io.corpus import read_corpus
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.tasks import classification, race, squad
 from xlnet.tasks.ranking import ranker_file, trec_files

@@ -45,11 +45,25 @@ def test_its_run_resumes_to_the_same_end(xlnet_command, tmp_path):
         assert_close(resumed[name], expected, name=name)
 
 
-@pytest.mark.parametrize("kind", ["classification", "squad", "race"])
-def test_a_fine_tuned_folder_predicts_what_it_did_when_it_was_written(kind, tmp_path):
+def then_and_now(kind, tmp_path):
     folder = shutil.copytree(MODEL.parent / f"{kind}-v1", tmp_path / kind)
     shutil.copy(MODEL / "spiece.model", folder)  # stored once, for its size
     then = json.loads((folder / "example.json").read_text())
-    now = load(folder).predict(then["input"])
+    return then, load(folder).predict(then["input"])
+
+
+def test_a_tagger_finds_the_entities_that_it_did_when_it_was_written(tmp_path):
+    then, now = then_and_now("tagging", tmp_path)
+    assert now
+    for entity, expected in zip(now, then["entities"], strict=True):
+        assert [entity.type, entity.start, entity.end, entity.probability] == pytest.approx(
+            expected, abs=1e-5
+        )
+
+
+@pytest.mark.parametrize("kind", ["classification", "squad", "race", "long_text", "onnx"])
+def test_a_fine_tuned_folder_predicts_what_it_did_when_it_was_written(kind, tmp_path):
+    """The last two have every optional field of config.json."""
+    then, now = then_and_now(kind, tmp_path)
     assert now.label == then["label"]
     assert now.probabilities == pytest.approx(then["probabilities"], abs=1e-5)

@@ -1,5 +1,6 @@
-"""Names that users' files hold. Commit 104780d wrote these files, and a rename must not break them.
+"""Names that users' files hold, which a rename must not break.
 
+Commit 104780d wrote these files, all but the run with Muon.
 Each folder of stored/runs-v1 has a command, its checkpoint after two steps, and the weights after all four.
 """
 

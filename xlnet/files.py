@@ -151,10 +151,10 @@ def created(path: str) -> Iterator[Any]:
 
 
 class RawReader(io.RawIOBase):
-    """Lets the standard library's buffers and decoders, and pyarrow, read a GFile."""
+    """Lets the standard library's buffers and decoders, and pyarrow, read a GFile, which ends at `stop`."""
 
-    def __init__(self, file: Any) -> None:
-        self._file = file
+    def __init__(self, file: Any, stop: int | None = None) -> None:
+        self._file, self._stop = file, stop
 
     def readable(self) -> bool:
         return True
@@ -168,7 +168,8 @@ class RawReader(io.RawIOBase):
         return self._file.tell()
 
     def readinto(self, buffer: Any) -> int:
-        content = self._file.read(len(buffer))
+        left = len(buffer) if self._stop is None else max(0, self._stop - self._file.tell())
+        content = self._file.read(min(len(buffer), left))
         buffer[: len(content)] = content
         return len(content)
 

@@ -1,5 +1,5 @@
 """Hooks for `Estimator.train`: code that runs between training steps."""
 
-from xlnet.training.hooks import Evaluate, Hook, HookContext
+from xlnet.training.hooks import Evaluate, HookContext
 
-__all__ = ["Evaluate", "Hook", "HookContext"]
+__all__ = ["Evaluate", "HookContext"]

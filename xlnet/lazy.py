@@ -5,11 +5,13 @@ Modules on that path take `tf` and `keras` from here, and import Keras layers on
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from xlnet.errors import InputError
+from xlnet.symbols import ONNX_FILE
 
-__all__ = ["keras", "required", "tf"]
+__all__ = ["import_tensorflow_alone", "is_onnx_export", "keras", "required", "tf"]
 
 
 def required(name: str, package: str) -> Any:
@@ -22,6 +24,22 @@ def required(name: str, package: str) -> Any:
         raise InputError(
             f"this needs {error.name}, which isn't installed. Run: pip install '{package}'"
         ) from None
+
+
+def is_onnx_export(path: str) -> bool:
+    """Returns whether a path names a model that runs without TensorFlow, which is then left unloaded."""
+    return os.path.isfile(os.path.join(os.path.expanduser(path), ONNX_FILE))
+
+
+def import_tensorflow_alone() -> None:
+    """TensorFlow imports Keras, and Keras most of SciPy, scikit-learn and Matplotlib. That doubles the wait."""
+    is_stated = "TF_USE_LEGACY_KERAS" in os.environ
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # it then looks for the old Keras, and does without
+    try:
+        importlib.import_module("tensorflow")
+    finally:
+        if not is_stated:
+            del os.environ["TF_USE_LEGACY_KERAS"]
 
 
 class _OnFirstUse:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from xlnet.errors import BAD_INPUT_STATUS
-from xlnet.symbols import ONNX_FILE
+from xlnet.lazy import import_tensorflow_alone, is_onnx_export
 
 # name: (the module that holds its COMMAND, what it does)
 COMMANDS = {
@@ -32,6 +32,7 @@ COMMANDS = {
     "attention": ("cli.attention", "Draw a model's attention, and the masks of an order."),
     "export": ("cli.export", "Write a SavedModel or ONNX for serving."),
 }
+_COMMANDS_WITHOUT_A_MODEL = ("tokenizer", "prepare", "inspect")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -54,16 +55,15 @@ def run(arguments: Sequence[str]) -> int:
             )
             return BAD_INPUT_STATUS
         with contextlib.suppress(ModuleNotFoundError):
-            prepare_process()
+            prepare_process(with_keras=name not in _COMMANDS_WITHOUT_A_MODEL)
     return importlib.import_module(f"xlnet.{COMMANDS[name][0]}").COMMAND.run(flags)
 
 
 def _names_onnx_export(flags: Sequence[str]) -> bool:
-    paths = (os.path.expanduser(flag.removeprefix("--model=")) for flag in flags)
-    return any(os.path.isfile(os.path.join(path, ONNX_FILE)) for path in paths)
+    return any(is_onnx_export(flag.removeprefix("--model=")) for flag in flags)
 
 
-def prepare_process() -> None:
+def prepare_process(*, with_keras: bool = True) -> None:
     """Sets the process up for a command, and loads TensorFlow quietly. A library's import must do neither."""
     gc.set_threshold(100_000, 50, 100)  # tracing makes millions of objects that stay
     os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -79,7 +79,7 @@ def prepare_process() -> None:
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow")
+        importlib.import_module("tensorflow") if with_keras else import_tensorflow_alone()
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)

@@ -56,7 +56,8 @@ class Validation:
         if held_out is None:
             raise InputError("evaluation during training needs `eval_file` or `validation_split`.")
         options: dict[str, Any] = {
-            "patience": self.early_stopping_patience,
+            "metric_for_best_model": self.metric(task),
+            "early_stopping_patience": self.early_stopping_patience,
             "restore_best": self.ends_with_best,
         }
-        return [Evaluate(held_out, every=self.eval_steps, keep_best=self.metric(task), **options)]
+        return [Evaluate(held_out, every=self.eval_steps, **options)]

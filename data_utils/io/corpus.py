@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from xlnet import files
 from xlnet.data_utils.io.columns import TEXT_NAMES, USUAL_NAMES, as_text, choose_columns
 from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions, read_table, suffix_of
-from xlnet.data_utils.io.text_files import read_json_lines, read_lines
+from xlnet.data_utils.io.text_files import FilePart, parse_json_lines, read_lines, read_part
 from xlnet.errors import InputError
 from xlnet.symbols import EOP_ID, SYMBOLS
 
@@ -50,17 +50,30 @@ def find_files(input_glob: str, encoding: str | None = None) -> list[str]:
     return paths
 
 
-def read_corpus(path: str, corpus_format: str = "auto", options: ReadOptions = _FOUND) -> Iterator[str]:
+def read_corpus(
+    file: str | FilePart, corpus_format: str = "auto", options: ReadOptions = _FOUND
+) -> Iterator[str]:
     """Streams a file's sentences, with <eop> at the end of each paragraph and "" after each document."""
     if corpus_format not in CORPUS_FORMATS:
         raise InputError(f"unknown corpus format {corpus_format!r}; use one of {', '.join(CORPUS_FORMATS)}.")
-    corpus_format = detect_format(path, options) if corpus_format == "auto" else corpus_format
-    for document in _READERS[corpus_format](path, options):
+    part = file if isinstance(file, FilePart) else FilePart(file)
+    corpus_format = detect_format(part.path, options) if corpus_format == "auto" else corpus_format
+    for document in _READERS[corpus_format](part, options):
         sentences = iter(document)
         if first := next(sentences, None):
             yield first
             yield from sentences
             yield ""
+
+
+def document_boundary(path: str, corpus_format: str, options: ReadOptions) -> re.Pattern[bytes] | None:
+    """Returns the bytes after which a document of this file starts. A table has none: a cell may hold any."""
+    corpus_format = detect_format(path, options) if corpus_format == "auto" else corpus_format
+    if corpus_format in ("sentences", "paragraphs"):
+        return re.compile(rb"\n[ \t\r]{0,99}\n")
+    if corpus_format == "wikiextractor" and not _is_json(path, options):
+        return re.compile(rb"\n</doc>\r?\n")
+    return None if corpus_format == "table" else re.compile(rb"\n")
 
 
 def detect_format(path: str, options: ReadOptions = _FOUND) -> str:
@@ -135,64 +148,71 @@ def _is_visible(path: str) -> bool:
     return not os.path.basename(path.rstrip("/")).startswith(".")
 
 
-def _read_sentences(path: str, options: ReadOptions) -> Iterator[Document]:
-    lines = (line for _, line in read_lines(path, options.encoding))
+def _read_sentences(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    lines = (line for _, line in read_part(part, options.encoding))
     return (group for is_blank, group in itertools.groupby(lines, _is_blank) if not is_blank)
 
 
-def _read_paragraphs(path: str, options: ReadOptions) -> Iterator[Document]:
-    return map(_split_paragraphs, _read_sentences(path, options))
+def _read_paragraphs(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    return map(_split_paragraphs, _read_sentences(part, options))
 
 
-def _read_documents(path: str, options: ReadOptions) -> Iterator[Document]:
-    return (split_sentences(line) for _, line in read_lines(path, options.encoding))
+def _read_documents(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    return (split_sentences(line) for _, line in read_part(part, options.encoding))
 
 
-def _read_jsonl(path: str, options: ReadOptions) -> Iterator[Document]:
-    return (_split_paragraphs(_LINE_BREAK.split(text)) for _, text in _json_articles(path, options))
+def _read_jsonl(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    return (_split_paragraphs(_LINE_BREAK.split(text)) for _, text in _json_articles(part, options))
 
 
-def _read_table(path: str, options: ReadOptions) -> Iterator[Document]:
-    table = read_table(path, options, USUAL_NAMES, needs_columns=suffix_of(path) != "tsv")
+def _read_table(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    table = read_table(part.path, options, USUAL_NAMES, needs_columns=suffix_of(part.path) != "tsv")
     column, *others = choose_columns(table, options, needs_labels=False, is_pair=None).texts
     if others:
-        raise InputError(f"{path} holds pairs of texts. Choose one with `text_column`. {table.describe()}")
-    texts = (as_text(cells[column], f"{path}:{line}") for line, cells in table)
+        raise InputError(
+            f"{part.path} holds pairs of texts. Choose one with `text_column`. {table.describe()}"
+        )
+    texts = (as_text(cells[column], f"{part.path}:{line}") for line, cells in table)
     return (_split_paragraphs(_LINE_BREAK.split(text)) for text in texts)
 
 
-def _read_wikiextractor(path: str, options: ReadOptions) -> Iterator[Document]:
-    is_json = _JSON_OBJECT.match("".join(_first_lines(path, options.encoding)[:1]))
-    for title, text in (_json_articles if is_json else _tagged_articles)(path, options):
+def _read_wikiextractor(part: FilePart, options: ReadOptions) -> Iterator[Document]:
+    for title, text in (_json_articles if _is_json(part.path, options) else _tagged_articles)(part, options):
         lines = _LINE_BREAK.split(_WIKI_LEFTOVERS.sub("", _unescape(text)).strip())
         # Some versions repeat the title as the first line, even of an empty article.
         yield _split_paragraphs(lines[1:] if lines[0] == _unescape(title) else lines)
 
 
-def _json_articles(path: str, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    for number, record in read_json_lines(path, options.encoding):
+def _is_json(path: str, options: ReadOptions) -> bool:
+    return bool(_JSON_OBJECT.match("".join(_first_lines(path, options.encoding)[:1])))
+
+
+def _json_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
+    for number, record in parse_json_lines(read_part(part, options.encoding), part.path):
         if not isinstance(text := record.get(field := options.text_column or "text"), str):
             found = f"is {text!r:.40}" if field in record else f"isn't among the fields {list(record)[:10]}"
             raise InputError(
-                f'{path}:{number}: "{field}" {found}. Name a field of strings with `text_column`.'
+                f'{part.path}:{number}: "{field}" {found}. Name a field of strings with `text_column`.'
             )
-        yield str(record.get("title")), as_text(text, f"{path}:{number}")
+        yield str(record.get("title")), as_text(text, f"{part.path}:{number}")
 
 
-def _tagged_articles(path: str, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    lines = read_lines(path, options.encoding)
+def _tagged_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
+    lines = read_part(part, options.encoding)
     for number, tag in lines:
         if _is_blank(tag):
             continue
         if not _WIKI_START.match(tag):
-            raise InputError(f"{path}:{number}: {tag[:40]!r} is outside any <doc>. Check `corpus_format`.")
+            raise InputError(
+                f"{part.path}:{number}: {tag[:40]!r} is outside any <doc>. Check `corpus_format`."
+            )
         body, line = [], ""
         for _, line in lines:
             if line.strip() == "</doc>" or _WIKI_START.match(line):
                 break
             body.append(line)
         if line.strip() != "</doc>":
-            raise InputError(f"{path}:{number}: this <doc> is never closed. Extract the file again.")
+            raise InputError(f"{part.path}:{number}: this <doc> is never closed. Extract the file again.")
         yield tag.partition(' title="')[2].rpartition('"')[0], "\n".join(body)
 
 
@@ -211,7 +231,7 @@ def _is_blank(line: str) -> bool:
     return not line or line.isspace()
 
 
-_READERS: dict[str, Callable[[str, ReadOptions], Iterator[Document]]] = {
+_READERS: dict[str, Callable[[FilePart, ReadOptions], Iterator[Document]]] = {
     "sentences": _read_sentences,  # the release's: a sentence a line, an empty line after each document
     "paragraphs": _read_paragraphs,  # a paragraph a line, an empty line after each document
     "documents": _read_documents,  # a document a line

@@ -1,6 +1,7 @@
 """Reads a user's file as numbered lines, whatever its encoding, compression and line endings."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import io
@@ -8,8 +9,8 @@ import json
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.errors import InputError
@@ -23,6 +24,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+_ASCII_BASED = re.compile("utf-8|ascii|iso8859|cp125|mac-|koi8|euc|gb|big5|shift_jis")
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office file. Unpack it or save it as plain text",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it",
@@ -31,10 +33,44 @@ _NOT_TEXT = {
 }
 
 
+class FilePart(NamedTuple):
+    """A file's bytes from `start` to `stop`, each at the beginning of a line. By default, the whole file."""
+
+    path: str
+    start: int = 0
+    stop: int | None = None
+    lines_before: int = 0
+
+    def with_line_number(self) -> "FilePart":
+        with open_binary(self.path, self.start) as stream:
+            text = io.TextIOWrapper(stream, "latin-1")
+            return self._replace(
+                lines_before=sum(block.count("\n") for block in iter(lambda: text.read(1 << 20), ""))
+            )
+
+
 @contextlib.contextmanager
-def open_binary(path: str) -> Iterator[io.BufferedReader]:
+def open_binary(path: str, stop: int | None = None) -> Iterator[io.BufferedReader]:
     with files.reading(path), files.gfile.GFile(path, "rb") as file:
-        yield io.BufferedReader(files.RawReader(file), 1 << 16)
+        yield io.BufferedReader(files.RawReader(file, stop), 1 << 16)
+
+
+def can_be_cut(path: str, encoding: str | None) -> bool:
+    """Returns whether reading may begin after any newline byte."""
+    with open_binary(path) as stream:
+        head = stream.peek(16)
+    if any(re.match(signature, head) for signature in _DECOMPRESSORS):
+        return False
+    return bool(_ASCII_BASED.match(codecs.lookup(encoding or json.detect_encoding(head)).name))
+
+
+def read_part(part: FilePart, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+    with open_binary(part.path, part.stop) as stream:
+        if part.start:
+            stream.seek(part.start)
+        yield from decode_lines(
+            stream, part.path, encoding, lines_before=part.lines_before if part.start else None
+        )
 
 
 def read_lines(
@@ -46,12 +82,20 @@ def read_lines(
 
 
 def decode_lines(
-    stream: io.BufferedReader, name: str, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
+    stream: io.BufferedReader,
+    name: str,
+    encoding: str | None = None,
+    longest: int = MAX_LINE_CHARACTERS,
+    lines_before: int | None = None,
 ) -> Iterator[tuple[int, str]]:
-    """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`."""
-    number, size, allowed = 0, 0, 2 * MAX_LINE_CHARACTERS
+    """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`.
+
+    With `lines_before`, it stands in the middle of a plain file, where no bytes are a signature.
+    """
+    number, size, allowed = lines_before or 0, 0, 2 * MAX_LINE_CHARACTERS
     try:
-        unpacked = _unpacked(stream, name)
+        unpacked = _unpacked(stream, name) if lines_before is None else stream
+        encoding = encoding or (None if lines_before is None else "utf-8")
         text = io.TextIOWrapper(unpacked, encoding or json.detect_encoding(unpacked.peek(4)))
         while line := text.readline(longest + 1):
             number, size, line = number + 1, size + len(line) + 64, line.removesuffix("\n")
@@ -84,11 +128,15 @@ def decode_lines(
 
 
 def read_json_lines(path: str, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+    return parse_json_lines(read_lines(path, encoding), path)
+
+
+def parse_json_lines(lines: Iterable[tuple[int, str]], path: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Streams (line number, object) for each line that isn't blank."""
     remedy = (
         "JSON Lines has one complete {...} object on each line (in pandas, orient='records', lines=True)."
     )
-    for number, line in read_lines(path, encoding):
+    for number, line in lines:
         if not line.strip():
             continue
         try:

@@ -1,5 +1,6 @@
 """Turns corpus files into one stream of tokens, and splits it into chunks that are processed independently."""
 
+import collections
 import dataclasses
 import hashlib
 import itertools
@@ -10,7 +11,7 @@ import numpy as np
 
 from xlnet.data_utils.io.corpus import read_corpus
 from xlnet.data_utils.io.tables import ReadOptions
-from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.text_files import FilePart, read_part
 from xlnet.data_utils.pretraining.manifest import RecordSettings
 from xlnet.data_utils.pretraining.sequences import EncodedText
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -32,6 +33,7 @@ START, END = Offset(0, 0), Offset(-1, 0)
 
 class FileStats(NamedTuple):
     lines: int
+    documents: int
     sha256: bytes
 
 
@@ -57,25 +59,28 @@ class CorpusReader:
     use_eod: bool
     options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
-    def read(self, path: str) -> Iterator[str]:
-        if self.from_raw_text:
-            return read_corpus(path, self.corpus_format, self.options)
-        return _read_ids(path, self.tokenizer.vocab_size, self.options.encoding)
+    def read(self, part: FilePart) -> Iterator[str]:
+        try:
+            yield from self._read(part)
+        except InputError:
+            if part.start:  # only now is it worth counting the lines before it, to name the right one
+                collections.deque(self._read(part.with_line_number()), maxlen=0)
+            raise
 
-    def file_stats(self, path: str) -> FileStats:
-        """Returns a file's line count and hash. This also finds its faults before any record is written."""
-        count, digest = 0, hashlib.sha256()
-        for line in self.read(path):
-            count += 1
+    def file_stats(self, part: FilePart) -> FileStats:
+        """Returns a part's counts and hash. This also finds its faults before any record is written."""
+        count, documents, digest = 0, 0, hashlib.sha256()
+        for line in self.read(part):
+            count, documents = count + 1, documents + (not line)
             digest.update(f"{line}\n".encode())
-        return FileStats(count, digest.digest())
+        return FileStats(count, documents, digest.digest())
 
     def line_batches(
-        self, paths: Sequence[str], stats: Sequence[FileStats], first_line: int
+        self, parts: Sequence[FilePart], stats: Sequence[FileStats], first_line: int
     ) -> Iterator[LineBatch]:
         """Yields the lines from `first_line` on, in batches that take no notice of where files end."""
         lines, characters = [], 0
-        for line in self._lines_from(first_line, paths, stats):
+        for line in self._lines_from(first_line, parts, stats):
             lines.append(line)
             characters += len(line) + 1
             if characters >= LINE_BATCH_CHARACTERS:
@@ -101,15 +106,22 @@ class CorpusReader:
         starts_sentence[starts] = True
         return batch.first_line, EncodedText(np.array(ids, np.int32), starts_sentence)
 
-    def _lines_from(self, skip: int, paths: Sequence[str], stats: Sequence[FileStats]) -> Iterator[str]:
-        for path, file_stats in zip(paths, stats, strict=True):
+    def _read(self, part: FilePart) -> Iterator[str]:
+        if self.from_raw_text:
+            return read_corpus(part, self.corpus_format, self.options)
+        return _read_ids(part, self.tokenizer.vocab_size, self.options.encoding)
+
+    def _lines_from(self, skip: int, parts: Sequence[FilePart], stats: Sequence[FileStats]) -> Iterator[str]:
+        for part, file_stats in zip(parts, stats, strict=True):
             if skip < file_stats.lines:
                 count = skip
-                for line in itertools.islice(self.read(path), skip, None):
+                for line in itertools.islice(self.read(part), skip, None):
                     count += 1
                     yield line
                 if count != file_stats.lines:
-                    raise InputError(f"{path} changed while it was read; prepare it once it is complete.")
+                    raise InputError(
+                        f"{part.path} changed while it was read; prepare it once it is complete."
+                    )
             skip = max(0, skip - file_stats.lines)
 
 
@@ -148,15 +160,15 @@ def split_into_chunks(
     yield chunk(buffer, END)
 
 
-def _read_ids(path: str, vocab_size: int, encoding: str | None) -> Iterator[str]:
+def _read_ids(part: FilePart, vocab_size: int, encoding: str | None) -> Iterator[str]:
     """Yields the lines of a file that holds ids in place of text, validated and with single spaces."""
     in_document = False
-    for number, line in read_lines(path, encoding):
+    for number, line in read_part(part, encoding):
         words = line.split()
         for word in words:
             if not (word.isascii() and word.isdigit() and len(word) < 10 and int(word) < vocab_size):
                 raise InputError(
-                    f"{path}:{number}: {word[:40]!r} is no id of the vocabulary. With `from_raw_text=False`, "
+                    f"{part.path}:{number}: {word[:40]!r} is no id of the vocabulary. With `from_raw_text=False`, "
                     f"a line holds numbers from 0 to {vocab_size - 1} with spaces between them."
                 )
         if words or in_document:

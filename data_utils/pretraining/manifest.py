@@ -16,6 +16,7 @@ from xlnet.settings import check_settings, fields_in, setting
 FORMAT_VERSION = 1
 RECORDS_FOLDER = "tfrecords"
 MANIFEST_SUFFIX = ".manifest.json"
+UNFINISHED_SUFFIX = ".unfinished"  # of an empty file, while the manifests of several tasks are written
 
 SYMBOLS_PER_SEQUENCE = 3  # <sep> <sep> <cls>
 INT64_MAX = 2**63 - 1

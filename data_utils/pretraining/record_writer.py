@@ -7,7 +7,8 @@ The manifest comes last and replaces the progress files; until then, readers don
 import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -122,21 +123,23 @@ class RecordWriter:
         self.shards.append(shard)
         self.progress = progress
 
-    def finish(self, manifest: Manifest, vocabulary: bytes) -> None:
-        check_folder(self.folder, manifest.settings)  # another run may have finished meanwhile
-        if not files.exists(path := os.path.join(self.folder, VOCABULARY_FILE)):
-            # Staged under the set's name, so that `clean_up` knows a killed run's copy from another machine's.
-            files.write_bytes(copy := self.manifest_path + files.PARTIAL_SUFFIX, vocabulary)
-            with files.writing(path):
-                files.gfile.rename(copy, path, overwrite=True)
-        manifests.write_manifest(self.manifest_path, manifest)
-        self.clean_up()
-
-    def clean_up(self) -> None:
-        """Removes the progress files, and what a killed run left half written."""
-        for name in files.listdir(self.folder):
-            if name.startswith(self.name) and name.endswith((PROGRESS_SUFFIX, files.PARTIAL_SUFFIX)):
-                files.remove(os.path.join(self.folder, name))
-
     def _shard_path(self) -> str:
         return os.path.join(self.folder, f"{self.name}-{len(self.shards):05}.tfrecords")
+
+
+def publish_sets(folder: str, sets: Mapping[str, Manifest], vocabulary: bytes) -> None:
+    """Writes the manifests of sets whose shards are whole, and clears away what those needed to be resumed."""
+    first = min(sets)
+    check_folder(folder, sets[first].settings)  # another run may have finished meanwhile
+    if not files.exists(path := os.path.join(folder, VOCABULARY_FILE)):
+        # Staged under a set's name, which tells a killed run's copy from another machine's.
+        files.write_bytes(
+            copy := os.path.join(folder, f"{first}.{uuid.uuid4().hex[:8]}{files.PARTIAL_SUFFIX}"), vocabulary
+        )
+        with files.writing(path):
+            files.gfile.rename(copy, path, overwrite=True)
+    for name, manifest in sets.items():
+        manifests.write_manifest(RecordWriter(folder, name).manifest_path, manifest)
+    for name in files.listdir(folder):
+        if name.endswith((PROGRESS_SUFFIX, files.PARTIAL_SUFFIX)) and name.startswith(tuple(sets)):
+            files.remove(os.path.join(folder, name))

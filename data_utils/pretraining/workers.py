@@ -6,13 +6,18 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from xlnet import files
 from xlnet.errors import InputError
+from xlnet.lazy import import_tensorflow_alone
+
+BYTES_WORTH_A_WORKER = 8 << 20  # about what one process does while another loads TensorFlow
 
 # map(Class.method, items) yields owner.method(item) for each item, and reads only a few items ahead.
 OrderedMap = Callable[[Callable[[Any, Any], Any], Iterable[Any]], Iterator[Any]]
@@ -24,11 +29,32 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def workers_for(paths: Iterable[str]) -> int:
+    cores, size = available_cores(), 0
+    for path in dict.fromkeys(paths):
+        size += files.size_of(path)
+        if size >= cores * BYTES_WORTH_A_WORKER:
+            break
+    return min(cores, 1 + size // BYTES_WORTH_A_WORKER)
+
+
+def in_this_process(owner: Any) -> OrderedMap:
+    return lambda method, items: (method(owner, item) for item in items)
+
+
+def load_tensorflow() -> None:
+    """Loads it for a worker, which has one core and no use for a GPU or for Keras."""
+    if "tensorflow" not in sys.modules:
+        os.environ.update(CUDA_VISIBLE_DEVICES="-1", TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it prints a notice as it loads
+        import_tensorflow_alone()
+
+
 @contextlib.contextmanager
 def worker_pool(owner: Any, workers: int) -> Iterator[OrderedMap]:
     """Gives a map over processes that each hold a copy of `owner`. With one worker, none is started."""
     if workers == 1:
-        yield lambda method, items: (method(owner, item) for item in items)
+        yield in_this_process(owner)
         return
 
     # Forking after TensorFlow is loaded can hang. The owner travels as bytes because unpacking it imports
@@ -61,8 +87,7 @@ def _start(packed_owner: bytes) -> None:
     global _owner
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    os.environ.update(CUDA_VISIBLE_DEVICES="-1", TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="1")
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # of no use to a worker, and it prints a notice as it loads
+    load_tensorflow()
     _owner = pickle.loads(packed_owner)
 
 

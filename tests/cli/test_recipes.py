@@ -67,9 +67,11 @@ def test_each_recipe_runs(xlnet_command, tmp_path, name):
         BRIEF | {"model_dir": tmp_path} | ({"init_checkpoint": "pretrained"} if flags.init_checkpoint else {})
     )
     if command[0] == "pretrain":
-        tiny |= TINY_RUN | {"mem_len": min(flags.mem_len, 12)} | (WINDOWS if flags.seq_len else {})
+        tiny |= TINY_RUN | {"mem_len": min(flags.mem_len or 0, 12)} | (WINDOWS if flags.seq_len else {})
     else:
         tiny |= QUICK | {"squad": {"max_query_length": 10}, "race": {"max_qa_length": 12}}.get(command[0], {})
+    if flags.warmup_ratio:
+        del tiny["warmup_steps"]
     xlnet_command(*command, **tiny)
     assert np.isfinite(metrics_of(tmp_path)[-1]["loss"])
     if command[0] != "pretrain":

@@ -1,5 +1,6 @@
 """SIGKILL at random moments. XLNET_KILLS=20 makes more of them."""
 
+import dataclasses
 import os
 import random
 import signal
@@ -15,8 +16,8 @@ from tests.helpers.jobs import job_flags
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import main, tf_checkpoints
-from xlnet.cli import prepare
-from xlnet.cli.flags import from_flags
+from xlnet.data_utils.pretraining import corpus_to_records
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 
 pytestmark = pytest.mark.slow
 
@@ -29,10 +30,12 @@ def pretrain(flags):
 
 
 def prepare_in_small_shards(flags):
-    small = {prepare.PrepareConfig: {"examples_per_chunk": 16, "chunks_per_shard": 2}}
-    prepare.from_flags = lambda kind, flags, **others: from_flags(
-        kind, flags, **others, **small.get(kind, {})
-    )
+    @dataclasses.dataclass(frozen=True)
+    class Small(PrepareConfig):
+        examples_per_chunk: int = 16
+        chunks_per_shard: int = 2
+
+    corpus_to_records.PrepareConfig = Small
     sys.exit(main.run(["prepare", *as_arguments(flags)]))
 
 

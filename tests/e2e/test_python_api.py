@@ -26,7 +26,7 @@ def classifier(folder, pretrained):
 
 
 def pretrain(folder, _):
-    records = pretraining.open_records(prepare_records(folder, documents=8), split="train")
+    records = pretraining.read(prepare_records(folder, documents=8), split="train")
     task = pretraining.Task(tiny_config(n_token=200, n_layer=1), records, mem_len=12)
     return (
         task,

@@ -137,4 +137,4 @@ def test_held_out_loss_takes_one_split_and_never_the_training_records_unasked(xl
     assert "--eval_split=train" in xlnet_command("pretrain", **flags, expect=2).err
     for seed, split in enumerate(("test", "dev"), 1):
         prepare_records(tmp_path, seed, documents=4, split=split)
-        assert pretraining.open_records(records, split="eval").splits == {split}
+        assert pretraining.read(records, split="eval").splits == {split}

@@ -11,6 +11,7 @@ from tests.helpers.squad_files import write_json_lines, write_squad
 from tests.helpers.tagged_files import write_conll
 
 COMMANDS = ("pretrain", "classifier", "squad", "race", "tagger")
+FAST = {"flagfile": "recipes/pretraining/fast.flags", "adam_epsilon": 1e-2}
 RANKING = {
     "formulation": "ranking",
     "learning_rate": 0.5,
@@ -28,6 +29,7 @@ def glue_flags(task_name, folder):
 # Every task: its command, and its flags beyond job_flags'. A line here puts it through all of the TPU's tests.
 TASKS = {
     "permutation": ("pretrain", lambda folder: {"resample": True}),
+    "fast": ("pretrain", lambda folder: FAST | {"n_layer": 4}),  # deep enough for its layers to share a trace
     "denoising": ("pretrain", lambda folder: {"objective": "denoising", "next_sentence": True}),
     "autoregressive": ("pretrain", lambda folder: {"objective": "autoregressive", "mem_len": 0}),
     "classification": ("classifier", lambda folder: {"summary_type": "attn"}),

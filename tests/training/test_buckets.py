@@ -20,7 +20,7 @@ from tests.helpers.trained_models import write_trained
 from xlnet import files, tf_checkpoints
 from xlnet.data_utils.finetuning.cache import FeatureCache
 from xlnet.data_utils.pretraining.batches import evaluation_batches
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.record_writer import RecordWriter
 from xlnet.errors import InputError
 from xlnet.inference import exporting

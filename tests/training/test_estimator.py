@@ -123,7 +123,9 @@ def test_hooks_come_at_their_steps_and_can_save_and_stop(unbroken, tmp_path):
 def test_the_best_model_by_a_loss_is_that_with_the_lowest(tmp_path):
     held_out = LinearTask().input(DATA | {"y": DATA["y"] / 2}, batch_size=50)  # training passes it on its way
     estimator = train(
-        tmp_path, xlnet.hooks.Evaluate(held_out, every=2, keep_best="eval_loss"), task=LinearTask
+        tmp_path,
+        xlnet.hooks.Evaluate(held_out, every=2, metric_for_best_model="eval_loss", restore_best=False),
+        task=LinearTask,
     )
     losses = {line["step"]: line["eval_loss"] for line in metrics_of(tmp_path / "eval")}
     assert list(losses) == list(range(2, 21, 2))

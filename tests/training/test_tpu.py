@@ -145,6 +145,7 @@ def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
         "recompute": True,
         "weight_decay": 0.01,
     }
+    flags |= {"n_layer": 1} if task == "fast" else {}  # the test above has its depth
     xlnet_command(command, "--use_tpu", model_dir=tmp_path / "model", **flags)
     assert [line["step"] for line in metrics_of(tmp_path / "model")] == [2, 4, 6, 7]
     assert sum("many_steps" in name or "one_step" in name for name in tpu.programs) == 2

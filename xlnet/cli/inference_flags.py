@@ -12,8 +12,8 @@ from xlnet.errors import InputError
 from xlnet.inference import opening, texts
 from xlnet.inference.runner import DEFAULT_LENGTH, InferenceConfig, Runner
 from xlnet.inference.texts import SourceConfig, Text, TextSource
+from xlnet.lazy import is_onnx_export
 from xlnet.modeling.checkpoints.storage import open_model
-from xlnet.symbols import ONNX_FILE
 from xlnet.tasks import classification
 from xlnet.training.devices import DeviceConfig, connect_one
 
@@ -48,7 +48,7 @@ OUTPUT_FLAGS = (
 def open_runner(flags: Flags, model: str | None = None, **overrides: Any) -> Runner:
     """Opens `model` or else --model, with the flags' InferenceConfig but for `overrides`."""
     settings = from_flags(InferenceConfig, flags, **overrides)
-    if not os.path.isfile(os.path.join(path := model or flags.model, ONNX_FILE)):
+    if not is_onnx_export(path := model or flags.model):
         devices = connect_one(tf32=flags.tf32)
         from xlnet.training import execution
 

@@ -10,7 +10,7 @@ from typing import Any
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
 from xlnet.data_utils.io.tsv import printable
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.symbols import SEGMENT_A
 

@@ -1,12 +1,14 @@
 """`xlnet prepare`: the release's data_utils.py."""
 
+import os
+
 from xlnet.cli.command import Command
-from xlnet.cli.flags import Flag, Flags, flags_of, from_flags, ignored
+from xlnet.cli.flags import Flag, Flags, flags_of, ignored
 from xlnet.data_utils.io.tables import ReadOptions
-from xlnet.data_utils.pretraining.manifest import RecordSettings
-from xlnet.data_utils.pretraining.prepare import PrepareConfig, prepare
-from xlnet.data_utils.pretraining.sampler import SamplerConfig, shorter_part, usual_num_predict
-from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.data_utils.pretraining.corpus_to_records import SETTINGS, prepare
+from xlnet.data_utils.pretraining.manifest import RECORDS_FOLDER, RecordSettings
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
+from xlnet.data_utils.pretraining.sampler import SamplerConfig
 from xlnet.data_utils.vocabulary import VocabularyConfig
 
 DESCRIPTION = """
@@ -39,7 +41,11 @@ EXAMPLE_FLAGS = (
     *flags_of(SamplerConfig, "num_predict", "mask_alpha", "mask_beta", "span_unit", "perm_size"),
 )
 MACHINE_FLAGS = (
-    *flags_of(PrepareConfig, "workers", "num_task", "task"),
+    *flags_of(PrepareConfig, "workers"),
+    *flags_of(PrepareConfig, "num_task", default=1),
+    *flags_of(PrepareConfig, "task", "cut_files"),
+    Flag("runner", str, None, "Run all tasks on Apache Beam: DirectRunner, DataflowRunner or any other."),
+    Flag("beam_options", str, "", "Beam's own options, as one quoted string."),
     ignored("bsz_per_host", int, ANY_BATCH),
     ignored("num_core_per_host", int, ANY_BATCH),
     ignored("use_tpu", bool, ANY_BATCH),
@@ -48,20 +54,10 @@ MACHINE_FLAGS = (
 
 
 def main(flags: Flags) -> None:
-    tokenizer = Tokenizer.from_file(flags.sp_path, uncased=flags.uncased, keep_accents=flags.keep_accents)
-    reuse_len = flags.reuse_len or flags.seq_len // 2
-    settings = from_flags(
-        RecordSettings,
-        flags,
-        reuse_len=reuse_len,
-        num_predict=flags.num_predict or usual_num_predict(flags.seq_len, flags.mask_alpha, flags.mask_beta),
-        perm_size=flags.perm_size or shorter_part(flags.seq_len, reuse_len),
-        vocab_size=tokenizer.vocab_size,
-        vocab_sha256=tokenizer.sha256,
+    count = prepare(
+        flags.input_glob, sp_path=flags.sp_path, save_dir=flags.save_dir, **flags.given(*SETTINGS)
     )
-    config = from_flags(PrepareConfig, flags, settings=settings, reading=from_flags(ReadOptions, flags))
-    manifest = prepare(config, tokenizer)
-    print(f"{manifest.count:,} {manifest.split} records in {config.folder}")
+    print(f"{count:,} {flags.split} records in {os.path.join(flags.save_dir, RECORDS_FOLDER)}")
 
 
 COMMAND = Command(

@@ -7,8 +7,8 @@ from typing import Any
 from xlnet.cli import model_flags
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags, ignored
 from xlnet.cli.run_flags import Steps
+from xlnet.data_utils.pretraining.finding import SPAN_SETTINGS
 from xlnet.data_utils.pretraining.manifest import RecordSettings
-from xlnet.data_utils.pretraining.record_set import SPAN_SETTINGS
 from xlnet.data_utils.pretraining.sampler import SPAN_UNITS
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.storage import StoredModel
@@ -72,6 +72,12 @@ PRETRAINING_FLAGS = (
         "Equation 5, 2 or 1. Default: the first, or to evaluate, the model's.",
     ),
     Flag("next_sentence", bool, None, "Also predict whether B continues A."),
+    Flag(
+        "init_embeddings",
+        bool,
+        False,
+        "Start a new model's embeddings from the corpus's pairs of tokens.",
+    ),
     Flag("eval_split", str, None, "The split to evaluate. Default: dev, or else test."),
     Flag("eval_batch_size", int, None, "Default: the examples of one micro-batch on all devices.", 1),
     ignored("corpus_info_path", str, "It is found beside the records."),
@@ -121,7 +127,7 @@ def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple
     train = held_out = None
     if wanted.train:
         options = {"num_passes": flags.num_passes, "resample": flags.resample, "tokenizer": tokenizer}
-        train = pretraining.open_records(flags.record_info_dir, split="train", **options, **settings)
+        train = pretraining.read(flags.record_info_dir, split="train", **options, **settings)
         if not train.tokenizer:
             log.warning(
                 "The release's records carry no vocabulary; --spiece_model_file adds it to the model."
@@ -132,7 +138,7 @@ def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple
     if wanted.evaluate:
         if not (folders := flags.eval_record_info_dir or flags.record_info_dir):
             raise InputError("evaluation needs --eval_record_info_dir, the save_dir of `xlnet prepare`.")
-        held_out = pretraining.open_records(
+        held_out = pretraining.read(
             folders, split=flags.eval_split or "eval", tokenizer=tokenizer, **settings
         )
         if not flags.eval_split:
@@ -155,7 +161,9 @@ def task(
     flags: Flags, wanted: Steps, start: StoredModel | None, records: pretraining.Dataset
 ) -> pretraining.Task:
     """Returns the task. Only an evaluation takes the starting model's memory and objective as its defaults."""
-    settings = {flag.name: flags[flag.name] for flag in model_flags.OPTION_FLAGS}
+    settings = {flag.name: flags[flag.name] for flag in model_flags.OPTION_FLAGS} | flags.given(
+        "init_embeddings"
+    )
     settings |= (_TASK_DEFAULTS if wanted.train else {}) | flags.given(*_TASK_DEFAULTS)
     config = _architecture(flags, start, records.settings.vocab_size)
     if start:

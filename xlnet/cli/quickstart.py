@@ -6,21 +6,23 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from xlnet import files
+from xlnet import files, tf_checkpoints
 from xlnet import main as xlnet
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
 from xlnet.data_utils.io.corpus import find_files, read_corpus, split_sentences
 from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.python_docs import python_documents
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.inference.filling import MASK_TOKEN
+from xlnet.symbols import VOCABULARY_FILE
 from xlnet.tasks.pretraining.baselines import unigram_loss
 from xlnet.training.reporting import RESULTS_FILE
 
 DESCRIPTION = """
-Train a vocabulary, prepare records, pretrain a small model and predict a hidden word with it, in a few
+Train a vocabulary, prepare records, pretrain a small model and predict hidden words with it, in a few
 minutes and with no download.
 
   xlnet quickstart
@@ -33,8 +35,15 @@ FLAGS = (
 )
 
 MIN_CHARACTERS, MAX_CHARACTERS = 20_000, 10_000_000
+SENTENCES_TO_FILL = 4
 BLOCKS, HELD_OUT_EVERY = 200, 20
 SMALL_MODEL = {"n_layer": 2, "d_model": 128, "n_head": 4, "d_head": 32, "d_inner": 256, "mem_len": 32}
+RECIPE = ("--flagfile=recipes/pretraining/fast.flags", "--train_batch_size=8")
+EARLIER_RECIPE = (
+    "--resample",
+    "--warmup_steps=100",
+    "--learning_rate=0.002",
+)  # of folders that are to resume
 
 
 def main(flags: Flags) -> None:
@@ -62,41 +71,49 @@ def main(flags: Flags) -> None:
             **common,
         )
     _run("inspect", records, limit=1)
-    schedule = {
-        "train_steps": flags.train_steps,
-        "warmup_steps": 100,
-        "learning_rate": 2e-3,
-        "iterations": 250,
-    }
     _run(
         "pretrain",
-        "--resample",
+        *(EARLIER_RECIPE if _was_begun_with_adam(model) else RECIPE),
         "--do_eval",
         record_info_dir=records,
         model_dir=model,
+        train_steps=flags.train_steps,
+        iterations=250,
         **SMALL_MODEL,
-        **schedule,
     )
 
     loss = files.read_json(os.path.join(model, RESULTS_FILE))["eval_loss"]
     baseline = unigram_loss(*(open_records(records, split=split) for split in texts))
     print(f"\nHeld-out loss, in nats a token: XLNet {loss:.2f}, unigram baseline {baseline:.2f}.")
     print(f"The model is in {model}.")
-    _fill_a_mask(model, texts["dev"])
+    _fill_masks(model, texts["dev"], os.path.join(folder, "blanks.txt"))
 
 
-def _fill_a_mask(model: str, held_out: str) -> None:
-    """Hides the middle word of the plainest held-out sentence."""
+def _was_begun_with_adam(model: str) -> bool:
+    prefixes = [*tf_checkpoints.numbered(model).values()]
+    return bool(prefixes) and not tf_checkpoints.read(prefixes[-1], lambda name: name.startswith("muon_m/"))
+
+
+def _fill_masks(model: str, held_out: str, path: str) -> None:
+    """Hides a word in each of the plainest held-out sentences: the longest one that is a single token."""
+    tokenizer = Tokenizer.from_file(os.path.join(model, VOCABULARY_FILE))
 
     def oddness(words: list[str]) -> tuple[bool, int]:
         is_plain = all(map(str.isalpha, words[:-1])) and words[0].istitle()
-        return not is_plain, abs(len(words) - 14)
+        return not is_plain, abs(len(words) - 12)
 
-    sentences = (line.removesuffix("<eop>").split() for _, line in read_lines(held_out))
-    words = [word[:20] for word in min(filter(None, sentences), key=oddness)[:20]]
-    hidden, words[len(words) // 2] = words[len(words) // 2], MASK_TOKEN
-    _run("fill", model=model, text=" ".join(words))
-    print(f"\nThe model has not seen this sentence. The hidden word was {hidden!r}.")
+    lines = dict.fromkeys(line.removesuffix("<eop>") for _, line in read_lines(held_out))
+    texts, hidden = [], []
+    for sentence in sorted(filter(None, map(str.split, lines)), key=oddness)[:SENTENCES_TO_FILL]:
+        words = [word[:20] for word in sentence[:20]]
+        hidden.append(max(words[1:-1] or words, key=lambda word: (-len(tokenizer.encode(word)), len(word))))
+        words[words.index(hidden[-1])] = MASK_TOKEN
+        texts.append(" ".join(words))
+    files.write_bytes(path, "\n".join(texts).encode())
+    _run("fill", model=model, input=path, top_k=3)
+    print(
+        f"\nThese sentences are from the held-out text. The hidden words were {', '.join(map(repr, hidden))}."
+    )
 
 
 def _run(*arguments: str, **flags: Any) -> None:

@@ -303,7 +303,7 @@ class FineTuningTask(LayerTuning, XLNetTask):
 
     def score_names(self) -> Sequence[str]:
         """Returns the metrics that may say which model is best, the default first."""
-        raise NotImplementedError("name the metric with hooks.Evaluate(keep_best=...)")
+        raise NotImplementedError("name the metric with hooks.Evaluate(metric_for_best_model=...)")
 
     def texts_of(self, example: Any) -> Hashable:
         """Returns what makes two examples the same, or None if that isn't known."""

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+# XLA's other kernels, presets and schedulers are no faster, and oneDNN's are much slower.
 _XLA_FLAGS = {
     "--xla_cpu_prefer_vector_width": "512",  # XLA stops at 256 bits, even where the CPU has 512
     "--xla_llvm_disable_expensive_passes": "true",  # compiles a fifth sooner, and steps are no slower

@@ -73,10 +73,10 @@ class Evaluate(Hook):
     Args:
         data: What `task.input` returns for the held-out data.
         every: The steps between evaluations. By default, those of an epoch.
-        keep_best: The metric that decides, such as "eval_accuracy". Higher is better, unless its name ends in
-            loss, perplexity, error, mse, rmse or mae.
-        patience: Training ends after this many evaluations in a row without a better score.
-        restore_best: Whether the run ends with the best weights, in the Estimator and in `model_dir`.
+        metric_for_best_model: The metric that decides, such as "eval_accuracy". Higher is better, unless its name
+            ends in loss, perplexity, error, mse, rmse or mae.
+        early_stopping_patience: Training ends after this many evaluations in a row without a better score.
+        restore_best: Whether a run with such a metric ends with the best weights, in the Estimator and in `model_dir`.
     """
 
     def __init__(
@@ -84,32 +84,34 @@ class Evaluate(Hook):
         data: Input,
         *,
         every: int | None = None,
-        keep_best: str | None = None,
-        patience: int | None = None,
-        restore_best: bool = False,
+        metric_for_best_model: str | None = None,
+        early_stopping_patience: int | None = None,
+        restore_best: bool = True,
     ) -> None:
-        for name, value in (("every", every), ("patience", patience)):
+        for name, value in (("every", every), ("early_stopping_patience", early_stopping_patience)):
             check_range(name, 1 if value is None else value, 1, None)
-        if (patience or restore_best) and not keep_best:
-            raise InputError("`patience` and `restore_best` need `keep_best`, the metric to go by.")
-        self.data, self._every, self.keep_best = data, every, keep_best
-        self.patience, self.restore_best = patience, restore_best
+        if early_stopping_patience and not metric_for_best_model:
+            raise InputError("`early_stopping_patience` needs `metric_for_best_model`, the metric to go by.")
+        self.data, self._every, self.metric = data, every, metric_for_best_model
+        self.patience, self.restore_best = early_stopping_patience, restore_best
 
     def before_training(self, context: HookContext) -> None:
         self.every = self._every or context.steps_per_epoch
         batches, _ = context._prepare(self.data)  # so that bad data stops the run now
-        if self.keep_best:
-            context._best.require(evaluation=batches.settings, metric=self.keep_best.removeprefix("eval_"))
+        if self.metric:
+            context._best.require(evaluation=batches.settings, metric=self.metric.removeprefix("eval_"))
             context._should_restore_best |= self.restore_best
         if context.step and (context.step % self.every == 0 or context.step == context.train_steps):
             self.after_step(context)  # it follows the checkpoint, so a kill may have cut it short
 
     def after_step(self, context: HookContext) -> None:
         metrics = context.evaluate(self.data)
-        if not self.keep_best:
+        if not self.metric:
             return
         scores = [name for name, value in metrics.items() if isinstance(value, int | float)]
-        context._best.offer(context.step, metrics, metric := find_metric("keep_best", self.keep_best, scores))
+        context._best.offer(
+            context.step, metrics, metric := find_metric("metric_for_best_model", self.metric, scores)
+        )
         # Counting from the best step needs no state, so it survives a resume.
         waited = (context.step - (context._best.step or 0)) // self.every
         if self.patience and waited >= self.patience and context.step < context.train_steps:

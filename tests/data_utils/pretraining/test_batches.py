@@ -17,7 +17,7 @@ from tests.helpers.record_folders import (
     write_release_records,
 )
 from xlnet.data_utils.pretraining.batches import evaluation_batches, training_batches
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.errors import InputError
 
 COUNTS = [5, 5, 1, 1, 7, 7, 3, 3, 2, 2]  # 18 examples in each direction

@@ -18,7 +18,8 @@ from tests.helpers.prepared import contents, plain_parse, read_examples, read_sp
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import files
 from xlnet.data_utils.pretraining import chunks
-from xlnet.data_utils.pretraining.prepare import PrepareConfig, prepare
+from xlnet.data_utils.pretraining.prepare import prepare
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.symbols import CLS_ID, EOD_ID, SEP_ID

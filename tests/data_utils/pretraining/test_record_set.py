@@ -13,7 +13,7 @@ from tests.helpers.record_folders import (
     write_release_records,
 )
 from tests.helpers.vocabularies import small_vocabulary
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.data_utils.vocabulary import VocabularyConfig, train_vocabulary
 from xlnet.errors import InputError

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import xlnet
 from tests.helpers.vocabularies import small_vocabulary
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.sampler import (
     SPAN_UNITS,
     SamplerConfig,

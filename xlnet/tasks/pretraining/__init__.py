@@ -1,13 +1,12 @@
 """Pretraining on the records of `xlnet prepare`.
 
-records = pretraining.open_records("records", split="train")
+records = pretraining.read("records", split="train")
 task = pretraining.Task(xlnet.XLNetConfig.base(), records, mem_len=384)
 """
 
+from xlnet.data_utils.pretraining.corpus_to_records import prepare
+from xlnet.data_utils.pretraining.finding import open_records as read
 from xlnet.data_utils.pretraining.record_set import RecordSet as Dataset
-from xlnet.data_utils.pretraining.record_set import open_records
 from xlnet.tasks.pretraining.task import PretrainingTask as Task
 
-read = open_records
-
-__all__ = ["Dataset", "Task", "open_records", "read"]
+__all__ = ["Dataset", "Task", "prepare", "read"]

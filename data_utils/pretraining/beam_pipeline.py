@@ -1,0 +1,135 @@
+"""Runs the tasks of all_tasks.py on Apache Beam, which only schedules them.
+
+What passes between the steps is pickled bytes, so that a worker decides itself how it loads TensorFlow.
+"""
+
+import functools
+import importlib
+import os
+import pickle
+import shlex
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from xlnet import files
+from xlnet.data_utils.pretraining import workers
+from xlnet.errors import AccessError, InputError
+from xlnet.lazy import required
+
+if TYPE_CHECKING:
+    from xlnet.data_utils.pretraining.all_tasks import Job
+    from xlnet.data_utils.pretraining.manifest import Manifest
+
+METRICS_NAMESPACE = "xlnet"
+_LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
+
+
+def prepare_on_beam(job: "Job", runner: str, beam_options: str = "") -> list["Manifest"]:
+    """Runs the job with a Beam runner, waits for its end, and returns the manifests."""
+    beam = import_beam()
+    # A runner hands back nothing but metrics, and wraps an error in its own. So the last step leaves a file.
+    outcome_path = os.path.join(job.config.save_dir, f"beam-{uuid.uuid4().hex[:8]}.json")
+    packed = pickle.dumps(job)
+    files.check_writable(job.config.save_dir)
+    pipeline = _new_pipeline(
+        runner, beam_options, min(len(job.shares), job.config.workers or workers.available_cores())
+    )
+    _ = (
+        pipeline
+        | "Tasks" >> beam.Create([pickle.dumps(task) for task in range(len(job.shares))])
+        | "Check the corpus" >> beam.Map(_attempt, "check", packed)
+        | "Wait for all checks" >> beam.combiners.ToList()
+        | "Stop at a fault" >> beam.FlatMap(_all_or_the_faults)
+        | "Share out" >> beam.Reshuffle()
+        | "Write records" >> beam.Map(_attempt, "write", packed)
+        | "Wait for all records" >> beam.combiners.ToList()
+        | "Publish" >> beam.Map(_publish, packed, outcome_path)
+    )
+    try:
+        result = pipeline.run()
+        result.wait_until_finish()
+        outcome = files.read_json(outcome_path)
+    except Exception as error:  # each runner has its own
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        raise InputError(
+            f"the pipeline failed on {runner}: {reason}\nOnce that is put right, the same command does what is missing."
+        ) from None
+    finally:
+        files.remove(outcome_path)
+    if "fault" in outcome:
+        raise InputError(outcome["fault"])
+    return job.report(outcome["names"], _counters(result) or Counter(outcome["counts"]))
+
+
+def import_beam() -> Any:
+    return required("apache_beam", ".[beam]")
+
+
+def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
+    beam = import_beam()
+    own, chosen = [], runner
+    if runner.lower().removesuffix("runner") in _LOCAL_RUNNERS:
+        # Beam's DirectRunner would download a runner, or else take a single thread. This is its local one for several.
+        chosen = importlib.import_module("apache_beam.runners.portability.fn_api_runner").FnApiRunner()
+        own = ["--direct_running_mode=multi_processing", f"--direct_num_workers={processes}"]
+        own.append("--default_sdk_harness_log_level=WARNING")
+    try:
+        options = beam.options.pipeline_options.PipelineOptions([*own, *shlex.split(beam_options)])
+        return beam.Pipeline(chosen, options)
+    except (ValueError, ImportError, SystemExit) as error:
+        raise InputError(
+            f"Beam refuses `runner={runner}` with `beam_options={beam_options!r}`: {error}"
+        ) from None
+
+
+@functools.lru_cache(maxsize=1)
+def _job(packed: bytes) -> "Job":
+    workers.load_tensorflow()
+    return pickle.loads(packed)
+
+
+def _attempt(item: bytes | str, step: str, packed: bytes) -> bytes | str:
+    """Returns a step's pickled result, or the message of a fault in the input, which no retry would mend."""
+    if isinstance(item, str):
+        return item
+    try:
+        result = getattr(_job(packed), step)(pickle.loads(item))
+    except AccessError:
+        raise
+    except InputError as error:
+        return str(error)
+    for name, count in getattr(result, "counts", {}).items():
+        import_beam().metrics.Metrics.counter(METRICS_NAMESPACE, name).inc(count)
+    return pickle.dumps(result)
+
+
+def _all_or_the_faults(results: list[bytes | str]) -> Iterator[bytes | str]:
+    yield from [each for each in results if isinstance(each, str)] or results
+
+
+def _publish(results: list[bytes | str], packed: bytes, outcome_path: str) -> None:
+    if faults := [each for each in results if isinstance(each, str)]:
+        files.write_json(outcome_path, {"fault": min(faults)})
+        return
+    job = _job(packed)
+    written = sorted(
+        (pickle.loads(each) for each in results if isinstance(each, bytes)),
+        key=lambda each: each.manifest.task,
+    )
+    job.publish(written)
+    counts = sum((each.counts for each in written), Counter())
+    files.write_json(outcome_path, {"names": [each.name for each in written], "counts": counts})
+
+
+def _counters(result: Any) -> Counter[str]:
+    """Empty on a runner that has no committed metrics, which count a retried task once."""
+    wanted = import_beam().metrics.MetricsFilter().with_namespace(METRICS_NAMESPACE)
+    return Counter(
+        {
+            each.key.metric.name: each.committed
+            for each in result.metrics().query(wanted)["counters"]
+            if each.committed
+        }
+    )

@@ -1,0 +1,59 @@
+"""The settings of `xlnet prepare`."""
+
+import dataclasses
+import os
+import re
+
+from xlnet.data_utils.io.corpus import CORPUS_FORMATS
+from xlnet.data_utils.io.tables import ReadOptions
+from xlnet.data_utils.pretraining.manifest import INT64_MAX, RECORDS_FOLDER, RecordSettings
+from xlnet.errors import InputError
+from xlnet.settings import check_settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class PrepareConfig:
+    """What to prepare. The fields' values, in this order, are hashed into the records' file names.
+
+    So with a new or moved field, a rerun would add a second copy of the corpus.
+    """
+
+    input_glob: str = setting(
+        dataclasses.MISSING,
+        "The corpus: files, folders or quoted patterns, separated by commas. Files may be gzipped.",
+    )
+    save_dir: str = setting(dataclasses.MISSING, "The records go into its tfrecords/ folder.")
+    settings: RecordSettings = dataclasses.field()  # type: ignore[misc]  # those above have no default either
+    corpus_format: str = setting(
+        "auto",
+        "What a line holds; auto judges each file by its beginning. In sentences and paragraphs, "
+        "an empty line ends a document. A row of jsonl or a table is a document.",
+        choices=CORPUS_FORMATS,
+        essential=True,
+    )
+    from_raw_text: bool = setting(True, "If False, each line holds ids, with spaces between them.")
+    split: str = setting("train", "What the records are for: train, dev or test.", essential=True)
+    task: int = setting(0, "Which of the `num_task` tasks this is, from 0.", 0)
+    num_task: int | None = setting(None, "How many tasks share the corpus.", 1)
+    pass_id: int = setting(0, "Each pass over a corpus has its own random draws.", 0, INT64_MAX)
+    seed: int = setting(0, "The seed of all random draws.", 0, INT64_MAX)
+    workers: int | None = setting(None, "Processes. Default: one a core, fewer for a small corpus.", 1, 1024)
+    examples_per_chunk: int = 512
+    chunks_per_shard: int = 32
+    reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)  # not hashed, as the text itself is
+    cut_files: bool = setting(  # nor is this, for the same reason
+        False, "Give the tasks even shares, by cutting files where a document ends. It changes the records."
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.task >= (self.num_task or 1):
+            raise InputError(
+                f"`task={self.task}` must be less than `num_task={self.num_task or 1}`: it counts from 0."
+            )
+        if not re.fullmatch(r"\w{1,40}", self.split, re.ASCII):
+            raise InputError(f"`split={self.split!r}` must be one word, such as train, dev or test.")
+
+    @property
+    def folder(self) -> str:
+        return os.path.join(self.save_dir, RECORDS_FOLDER)

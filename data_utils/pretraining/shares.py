@@ -1,0 +1,86 @@
+"""Shares a corpus out among tasks: by whole files, or evenly, by cutting files where a document ends."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+
+from xlnet import files
+from xlnet.data_utils.io.corpus import document_boundary, find_files
+from xlnet.data_utils.io.text_files import FilePart, can_be_cut, open_binary
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
+from xlnet.errors import InputError
+
+BYTES_PER_TASK, MOST_TASKS = 8 << 20, 4096  # unless `num_task` is given
+_SEARCH_BYTES = 1 << 16
+
+Share = Sequence[FilePart]
+
+
+def share_out(config: PrepareConfig) -> list[Share]:
+    """Returns what each task reads. It follows from the files and `num_task` alone, so all machines agree."""
+    paths = find_files(config.input_glob, config.reading.encoding)
+    if config.cut_files:
+        return _even_shares(paths, config)
+    count = config.num_task or 1
+    if len(paths) < count:
+        raise InputError(
+            f"{config.input_glob} matches {len(paths)} files, too few for {count} tasks, which "
+            "take whole files. Add `cut_files`, or lower `num_task`."
+        )
+    return [[FilePart(path) for path in paths[task::count]] for task in range(count)]
+
+
+def _even_shares(paths: Sequence[str], config: PrepareConfig) -> list[Share]:
+    """Offsets count the bytes of all files, one after another."""
+    starts = [0, *itertools.accumulate(map(files.size_of, paths))]
+    total = starts[-1]
+    count = config.num_task or min(-(-total // BYTES_PER_TASK), MOST_TASKS)
+
+    @functools.cache
+    def boundary_of(path: str) -> re.Pattern[bytes] | None:
+        if not can_be_cut(path, config.reading.encoding):
+            return None
+        return document_boundary(
+            path, config.corpus_format if config.from_raw_text else "sentences", config.reading
+        )
+
+    def cut_near(offset: int) -> int:
+        index = bisect.bisect_right(starts, offset) - 1
+        start, stop = starts[index : index + 2]
+        boundary = boundary_of(paths[index])
+        if boundary and (found := _find(boundary, paths[index], offset - start, total // count)):
+            return start + found
+        return start if offset - start < stop - offset else stop
+
+    cuts, least = [0], max(1, total // count // 4)
+    for task in range(1, min(count, total)):
+        if cuts[-1] + least <= (cut := cut_near(task * total // count)) <= total - least:
+            cuts.append(cut)
+    if config.num_task and len(cuts) < count:
+        raise InputError(
+            f"{config.input_glob} has too few places to cut it into {count} even shares; {len(cuts)} were found. "
+            "Only plain text that isn't compressed is cut, where a document ends. Lower `num_task`, or leave it out."
+        )
+
+    def parts(begin: int, end: int) -> Share:
+        indices = range(bisect.bisect_right(starts, begin) - 1, bisect.bisect_left(starts, end))
+        return [
+            FilePart(paths[i], max(0, begin - starts[i]), end - starts[i] if end < starts[i + 1] else None)
+            for i in indices
+        ]
+
+    return [parts(begin, end) for begin, end in itertools.pairwise([*cuts, total])]
+
+
+def _find(boundary: re.Pattern[bytes], path: str, offset: int, within: int) -> int | None:
+    """Returns where the next document starts, if that is `within` so many bytes."""
+    with open_binary(path) as stream:
+        for start in range(offset, offset + within, _SEARCH_BYTES // 2):  # a boundary may straddle two reads
+            stream.seek(start)
+            if match := boundary.search(block := stream.read(_SEARCH_BYTES)):
+                return start + match.end()
+            if len(block) < _SEARCH_BYTES:
+                break
+    return None

@@ -1,0 +1,201 @@
+"""All tasks in one call, by this machine's processes or by Beam, leave the folder that tasks run by hand do."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.corpora import corpus
+from tests.helpers.prepared import contents, record_settings
+from tests.helpers.pretraining_runs import as_arguments
+from tests.helpers.vocabularies import small_vocabulary
+from xlnet import InputError, Tokenizer, files
+from xlnet.data_utils.pretraining import beam_pipeline
+from xlnet.data_utils.pretraining.all_tasks import Job, prepare_all_tasks
+from xlnet.data_utils.pretraining.finding import open_records
+from xlnet.data_utils.pretraining.prepare import prepare
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
+from xlnet.tasks import pretraining
+
+IN_THREADS = {"runner": "DirectRunner", "beam_options": "--direct_running_mode=multi_threading"}
+
+
+@pytest.fixture(autouse=True)
+def _workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("spiece.model").write_bytes(small_vocabulary())
+    Path("corpus").mkdir()
+    for seed, documents in enumerate((9, 2, 1)):
+        Path(f"corpus/{seed}.txt").write_text(corpus(documents, seed))
+
+
+def flags_for(save_dir, **flags):
+    return {"input_glob": "corpus", "sp_path": "spiece.model", "save_dir": save_dir, "seq_len": 32} | flags
+
+
+@pytest.fixture
+def by_hand(xlnet_command):
+    def run(num_task=3, **flags):
+        for task in range(num_task):
+            xlnet_command("prepare", **flags_for("by_hand", task=task, num_task=num_task, **flags))
+        return contents(Path("by_hand"))
+
+    return run
+
+
+@pytest.fixture
+def tokenizer():
+    return Tokenizer(small_vocabulary())
+
+
+@pytest.fixture
+def config(tokenizer):
+    settings, short = (
+        record_settings(vocab_sha256=tokenizer.sha256),
+        {"examples_per_chunk": 20, "chunks_per_shard": 1},
+    )
+    return PrepareConfig("corpus", "out", settings, num_task=3, cut_files=True, **short)
+
+
+def whole(config, tokenizer):
+    for task in range(config.num_task):
+        prepare(dataclasses.replace(config, save_dir="whole", task=task), tokenizer)
+    return contents(Path("whole"))
+
+
+def test_one_machine_runs_every_task_and_counts_all_of_the_text(xlnet_command, by_hand):
+    log = xlnet_command("prepare", **flags_for("out", cut_files=True, num_task=3)).err
+    assert contents(Path("out")) == by_hand(cut_files=True)
+    in_one_task = xlnet_command("prepare", **flags_for("one")).err
+    assert log[log.index("Read ") : log.index("Left over")] in in_one_task
+    assert "in 12 documents" in log
+    assert "already holds" in xlnet_command("prepare", **flags_for("out", cut_files=True, num_task=3)).err
+
+
+def test_python_takes_the_flags_as_keywords(by_hand):
+    count = pretraining.prepare(
+        Path("corpus"), sp_path="spiece.model", save_dir="out", seq_len=32, num_task=2, cut_files=True
+    )
+    assert contents(Path("out")) == by_hand(2, cut_files=True)
+    assert count == pretraining.read("out").example_count
+    with pytest.raises(InputError, match="`length` is no setting"):
+        pretraining.prepare("corpus", sp_path="spiece.model", save_dir="out", length=32)
+
+
+def test_a_task_may_be_run_again_and_twice_at_once(config, tokenizer):
+    job = Job.of(config, tokenizer)
+    checked = list(map(job.check, range(3)))
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        written = list(pool.map(job.write, [each for each in checked for _ in range(2)]))
+    assert written[::2] == written[1::2] == list(map(job.write, checked))
+    with pytest.raises(InputError, match="No records"):
+        open_records("out")
+    job.publish(written[::2])
+    assert job.write(checked[0]).manifest == written[0].manifest  # a straggler
+    assert contents(Path("out")) == whole(config, tokenizer)
+
+
+@pytest.mark.parametrize("ending", ["2-0-*.tfrecords", "1-0-*.manifest.json"])
+def test_an_interrupted_run_is_never_read_and_its_rerun_does_what_is_missing(
+    config, tokenizer, monkeypatch, ending
+):
+    rename = files.gfile.rename
+
+    def interrupted(partial, path, **options):
+        if Path(path).match(f"*{ending}"):
+            raise KeyboardInterrupt
+        rename(partial, path, **options)
+
+    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+        patch.setattr(files.gfile, "rename", interrupted)
+        prepare_all_tasks(config, tokenizer)
+    with pytest.raises(InputError, match="has not finished" if "manifest" in ending else "No records"):
+        open_records("out")
+    done = {path: path.stat().st_mtime_ns for path in Path("out").glob("*/*.tfrecords")}
+    prepare_all_tasks(config, tokenizer)
+    assert contents(Path("out")) == whole(config, tokenizer)
+    assert done == {path: path.stat().st_mtime_ns for path in done} != {}
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ({"beam_options": "--a=1"}, "needs --runner"),
+        ({"runner": "DirectRunner", "task": 0}, "leave out --task"),
+        ({"cut_files": True, "task": 0}, "needs --num_task"),
+        ({"runner": "DirectRunner"}, "pip install '.[beam]'"),
+    ],
+)
+def test_a_conflict_or_a_missing_extra_is_named(xlnet_command, monkeypatch, flags, complaint):
+    monkeypatch.setitem(sys.modules, "apache_beam", None)
+    assert complaint in xlnet_command("prepare", **flags_for("out", **flags), expect=2).err
+    assert not Path("out").exists()
+
+
+@pytest.mark.slow
+class TestOnBeam:
+    @pytest.fixture(autouse=True)
+    def _needs_beam(self):
+        pytest.importorskip("apache_beam")
+
+    def test_the_bytes_are_those_of_the_tasks_by_hand_and_the_counts_are_metrics(
+        self, xlnet_command, by_hand, monkeypatch
+    ):
+        metrics, counters = [], beam_pipeline._counters
+        monkeypatch.setattr(
+            beam_pipeline, "_counters", lambda result: metrics.append(counters(result)) or metrics[-1]
+        )
+        Path("corpus/3.txt").write_text("天\n")
+        log = xlnet_command("prepare", **flags_for("out", num_task=3, **IN_THREADS)).err
+        assert contents(Path("out")) == by_hand()
+        assert (metrics[0]["documents"], metrics[0]["unknown_tokens"]) == (13, 1)
+        assert f"Read {metrics[0]['tokens']:,} tokens" in log
+
+    def test_a_bad_line_is_the_usual_error_and_nothing_is_written(self, xlnet_command):
+        Path("corpus/9.txt").write_bytes(b"The cat sat.\n\n" * 9000 + b"caf\xe9\n")
+        error = xlnet_command(
+            "prepare", **flags_for("out", num_task=3, cut_files=True, **IN_THREADS), expect=2
+        ).err
+        assert error.startswith("error: corpus/9.txt:18001: ")
+        assert not contents(Path("out"))
+
+    def test_an_unknown_runner_is_refused(self, xlnet_command):
+        assert "--runner=Rnner" in xlnet_command("prepare", **flags_for("out", runner="Rnner"), expect=2).err
+
+    def test_after_a_worker_process_is_killed_a_rerun_ends_with_the_same_bytes(self, xlnet_command, by_hand):
+        Path("corpus/0.txt").write_text(corpus(1500))
+        flags = flags_for("out", num_task=6, cut_files=True, runner="DirectRunner", workers=2)
+        command = [sys.executable, "-m", "xlnet", "prepare", *as_arguments(flags)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                while not list(Path("out").glob("*/*.progress.json")):
+                    assert process.poll() is None, process.stderr.read()
+                    time.sleep(0.02)
+                workers = beam_workers_of(process.pid)
+                assert len(workers) == 2
+                os.kill(workers[0], signal.SIGKILL)
+                error = process.communicate(timeout=120)[1]
+            finally:
+                process.kill()
+        assert process.returncode == 2, error
+        assert "the same command does what is missing" in error
+        with pytest.raises(InputError, match="No records"):
+            open_records("out")
+        xlnet_command("prepare", **flags | IN_THREADS)
+        assert contents(Path("out")) == by_hand(6, cut_files=True)
+
+
+def beam_workers_of(pid):
+    children = [
+        int(child)
+        for path in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in path.read_text().split()
+    ]
+    return [worker for child in children for worker in beam_workers_of(child) or [child]]
