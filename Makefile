@@ -5,13 +5,13 @@ PYTEST := pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # Tiny models spend their time in LLVM's optimiser. `make test` runs it, as users do.
 QUICK_COMPILING := XLA_FLAGS=--xla_backend_optimization_level=0
 
-.PHONY: install quickstart test test-slow test-oldest lint bench
+.PHONY: install quickstart test test-slow test-oldest lint bench bench-jax
 
 install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 quickstart: install
@@ -43,6 +43,10 @@ bench: install .peers/tf .peers/torch .peers/deploy
 	$(BIN)/python benchmarks/steps/run.py $(BENCH)
 	$(BIN)/python benchmarks/steps/report.py
 	$(BIN)/python benchmarks/inference/run.py $(DATA)
+
+# The layers on Keras's JAX backend, in an environment without TensorFlow.
+bench-jax: .peers/jax
+	.peers/jax/bin/python benchmarks/steps/on_jax.py $(BENCH)
 
 .peers/%:
 	$(PYTHON) -m venv $@

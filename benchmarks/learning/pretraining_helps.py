@@ -11,7 +11,7 @@ from bigram import bigram_loss
 from experiments import DOCS, arguments, print_table, results_of, run_missing, spread
 from matplotlib.figure import Figure
 
-from xlnet.data_utils.pretraining.record_set import open_records
+from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.tasks.pretraining.baselines import unigram_loss
 
 RATES = (2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3)

@@ -42,13 +42,12 @@ def row(title: str, duels: Duels) -> list[str]:
 
 
 def table(results: Results) -> str:
+    """Of the machine that was measured last."""
     rows = [HEADINGS, ["---"] * len(HEADINGS)]
-    for machine, workloads in results.items():
-        rows.append([f"*{machine}*", *[""] * (len(HEADINGS) - 1)])
-        for workload, precisions in workloads.items():
-            for precision, duels in precisions.items():
-                own = {name: duel for name, duel in duels.items() if name == "our-float32"}
-                rows += [row(f"{workload}, {precision}", some) for some in (with_peers(duels), own) if some]
+    for workload, precisions in [*results.values()][-1].items():
+        for precision, duels in precisions.items():
+            own = {name: duel for name, duel in duels.items() if name == "our-float32"}
+            rows += [row(f"{workload}, {precision}", some) for some in (with_peers(duels), own) if some]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
@@ -62,9 +61,9 @@ def bars(precisions: dict[str, Duels]) -> dict[str, float]:
 
 
 def chart(results: Results) -> Figure:
+    machine, workloads = [*results.items()][-1]
     panels = {
         f"{workload}\n{machine}": seconds
-        for machine, workloads in results.items()
         for workload, precisions in workloads.items()
         if (seconds := bars(precisions))
     }
