@@ -63,7 +63,10 @@ def check_against_the_release() -> None:
         open_model(str(REFERENCE / "huggingface")),
     )
     reuse_len = json.loads((REFERENCE / "model/pretrain/settings.json").read_text())["reuse_len"]
-    model = PermutationLanguageModel(XLNet(stored.require_config(), XLNetOptions(reuse_len=reuse_len)))
+    config = XLNetConfig.from_dict(
+        json.loads((path := REFERENCE / "model/pretrain/xlnet_config.json").read_text()), str(path)
+    )
+    model = PermutationLanguageModel(XLNet(config, XLNetOptions(reuse_len=reuse_len)))
     load_weights(model, stored.read_weights(), source=stored.path)
     is_real = case["in/target_mask"] > 0
     batch = {

@@ -119,7 +119,7 @@ def _publish(results: list[bytes | str], packed: bytes, outcome_path: str) -> No
         key=lambda each: each.manifest.task,
     )
     job.publish(written)
-    counts = sum((each.counts for each in written), Counter())
+    counts: Counter[str] = sum((each.counts for each in written), Counter())
     files.write_json(outcome_path, {"names": [each.name for each in written], "counts": counts})
 
 

@@ -103,6 +103,7 @@ class Optimizer:
             for name, weight in self.weights.items()
             for slot in self._slot_names[name]
         }
+        assert config.adam_epsilon is not None  # the task has given its default
         compiled, betas = execution.compiler(run), ADAM_BETAS[config.optimizer]
         self._adam = compiled(functools.partial(update_rules.adam, betas=betas, epsilon=config.adam_epsilon))
         dtype = "bfloat16" if run.precision == "bfloat16" else "float32"
