@@ -52,7 +52,7 @@ def muon(
     gradient = _scaled(gradient, step)
     ahead = momentum * _moving_average(m, gradient, momentum, step) + (1 - momentum) * gradient
     matrix = tf.reshape(ahead, [gradient.shape[0], -1])
-    # The change in a layer's outputs then doesn't grow with its width, so one rate serves any size of model.
+    # The change in a layer's outputs then doesn't grow with its width, so the rate need not follow the model's size.
     direction = (max(matrix.shape) / min(matrix.shape)) ** 0.5 * orthogonalized(matrix, dtype)
     _descend(weight, tf.reshape(direction, gradient.shape), step)
 
