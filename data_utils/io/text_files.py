@@ -64,12 +64,14 @@ def can_be_cut(path: str, encoding: str | None) -> bool:
     return bool(_ASCII_BASED.match(codecs.lookup(encoding or json.detect_encoding(head)).name))
 
 
-def read_part(part: FilePart, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+def read_part(
+    part: FilePart, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
+) -> Iterator[tuple[int, str]]:
     with open_binary(part.path, part.stop) as stream:
         if part.start:
             stream.seek(part.start)
         yield from decode_lines(
-            stream, part.path, encoding, lines_before=part.lines_before if part.start else None
+            stream, part.path, encoding, longest, lines_before=part.lines_before if part.start else None
         )
 
 
@@ -77,8 +79,7 @@ def read_lines(
     path: str, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
 ) -> Iterator[tuple[int, str]]:
     """Streams (number from 1, line without its ending). LF, CRLF and CR end a line; U+0085 and U+2028 don't."""
-    with open_binary(path) as stream:
-        yield from decode_lines(stream, path, encoding, longest)
+    return read_part(FilePart(path), encoding, longest)
 
 
 def decode_lines(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from xlnet import files
 from xlnet.data_utils.pretraining.chunks import FileStats
-from xlnet.data_utils.pretraining.manifest import UNFINISHED_SUFFIX, Manifest, read_manifest
+from xlnet.data_utils.pretraining.manifest import UNFINISHED_SUFFIX, Manifest
 from xlnet.data_utils.pretraining.prepare import (
     log_summary,
     warn_of_overlap,
@@ -64,8 +64,7 @@ class Job:
         """Writes those of a task's shards that are missing. It removes nothing, since a twin may be at work too."""
         records = self._records(checked.task)
         writer = RecordWriter(self.config.folder, records.set_name(checked.stats))
-        earlier = files.exists(writer.manifest_path) and read_manifest(writer.manifest_path)
-        if earlier and all(map(writer.is_complete, earlier.shards)):
+        if earlier := writer.finished_manifest():
             return WrittenTask(writer.name, earlier, Counter())
         writer.recover()
         records.write(writer, in_this_process(records), self.shares[checked.task], checked.stats)

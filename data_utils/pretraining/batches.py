@@ -79,9 +79,8 @@ def sample_text(records: RecordSet, tokens: int) -> np.ndarray:
     """Returns [N, T] forward text from all over the records: about `tokens` tokens, or all that they have."""
     settings = dataclasses.replace(records.settings, bi_data=False)
     forward = dataclasses.replace(records, settings=settings, resample=False, redraw_order=False)
-    length = (
-        max(settings.reuse_len, 2) if settings.reuse_len else settings.seq_len
-    )  # the rest comes again later
+    # What follows the reused part comes again in the next example.
+    length = max(settings.reuse_len, 2) if settings.reuse_len else settings.seq_len
     slots = min(_SAMPLE_SLOTS, forward.example_count)
     steps = min(-(-tokens // (length * slots)), forward.example_count // slots)
 

@@ -16,30 +16,12 @@ from xlnet.settings import fields_in
 
 Path = str | os.PathLike[str]
 
-SETTINGS = (
-    *(
-        "corpus_format",
-        "text_column",
-        "header",
-        "quoted",
-        "encoding",
-        "uncased",
-        "keep_accents",
-        "from_raw_text",
-    ),
-    *("use_eod", "split", "pass_id", "seed", "seq_len", "reuse_len", "bi_data", "num_predict", "mask_alpha"),
-    *(
-        "mask_beta",
-        "span_unit",
-        "perm_size",
-        "workers",
-        "num_task",
-        "task",
-        "cut_files",
-        "runner",
-        "beam_options",
-    ),
-)
+SETTINGS = """
+    corpus_format text_column header quoted encoding uncased keep_accents from_raw_text use_eod
+    split pass_id seed
+    seq_len reuse_len bi_data num_predict mask_alpha mask_beta span_unit perm_size
+    workers num_task task cut_files runner beam_options
+""".split()
 
 
 def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any) -> int:

@@ -43,19 +43,20 @@ def prepare(config: PrepareConfig, tokenizer: Tokenizer) -> Manifest:
         checked = ordered_map(TaskRecords.file_stats, share)
         stats = list(progress_bar("Checking the corpus", iterable=checked, total=len(share), unit=" files"))
         writer = RecordWriter(config.folder, records.set_name(stats))
-        earlier = present.pop(writer.manifest_path, None)
-        if earlier and all(map(writer.is_complete, earlier.shards)):
+        if earlier := writer.finished_manifest():
             log.info("%s already holds these records.", config.folder)
             publish_sets(config.folder, {writer.name: earlier}, tokenizer.model_bytes)
             return earlier
+        present.pop(writer.manifest_path, None)
         warn_of_overlap(config, present, tasks=[config.task])
         writer.recover()
         if writer.shards:
             log.info("Continuing after the %d shards that are complete.", len(writer.shards))
         _write_with_progress(records, writer, ordered_map, share, stats)
-    publish_sets(config.folder, {writer.name: records.manifest(writer)}, tokenizer.model_bytes)
+    manifest = records.manifest(writer)
+    publish_sets(config.folder, {writer.name: manifest}, tokenizer.model_bytes)
     log_summary(records.counts(writer, stats))
-    return records.manifest(writer)
+    return manifest
 
 
 def _write_with_progress(

@@ -91,6 +91,13 @@ class RecordWriter:
         path = os.path.join(self.folder, shard.name)
         return files.exists(path) and files.size_of(path) == shard.size
 
+    def finished_manifest(self) -> Manifest | None:
+        """Returns the manifest of an earlier run of this set, if all of its shards are still whole."""
+        if not files.exists(self.manifest_path):
+            return None
+        manifest = manifests.read_manifest(self.manifest_path)
+        return manifest if all(map(self.is_complete, manifest.shards)) else None
+
     def recover(self) -> None:
         """Takes over the shards of an interrupted run, up to the first that is missing or damaged."""
         while True:

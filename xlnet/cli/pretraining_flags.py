@@ -161,10 +161,8 @@ def task(
     flags: Flags, wanted: Steps, start: StoredModel | None, records: pretraining.Dataset
 ) -> pretraining.Task:
     """Returns the task. Only an evaluation takes the starting model's memory and objective as its defaults."""
-    settings = {flag.name: flags[flag.name] for flag in model_flags.OPTION_FLAGS} | flags.given(
-        "init_embeddings"
-    )
-    settings |= (_TASK_DEFAULTS if wanted.train else {}) | flags.given(*_TASK_DEFAULTS)
+    settings = {flag.name: flags[flag.name] for flag in model_flags.OPTION_FLAGS}
+    settings |= (_TASK_DEFAULTS if wanted.train else {}) | flags.given(*_TASK_DEFAULTS, "init_embeddings")
     config = _architecture(flags, start, records.settings.vocab_size)
     if start:
         start = dataclasses.replace(start, description=dataclasses.replace(start.description, config=config))

@@ -39,11 +39,8 @@ SENTENCES_TO_FILL = 4
 BLOCKS, HELD_OUT_EVERY = 200, 20
 SMALL_MODEL = {"n_layer": 2, "d_model": 128, "n_head": 4, "d_head": 32, "d_inner": 256, "mem_len": 32}
 RECIPE = ("--flagfile=recipes/pretraining/fast.flags", "--train_batch_size=8")
-EARLIER_RECIPE = (
-    "--resample",
-    "--warmup_steps=100",
-    "--learning_rate=0.002",
-)  # of folders that are to resume
+# A folder that an earlier version began resumes with these.
+EARLIER_RECIPE = ("--resample", "--warmup_steps=100", "--learning_rate=0.002")
 
 
 def main(flags: Flags) -> None:

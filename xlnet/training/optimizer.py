@@ -90,10 +90,6 @@ class Optimizer:
     def __init__(self, config: OptimizerConfig, weights: Mapping[str, Weight], run: RunConfig) -> None:
         self.config = config
         self.weights = {name: weight for name, weight in weights.items() if not weight.frozen}
-        self._slot_names = {
-            name: ("muon_m",) if self._takes_muon(weight) else ("adam_m", "adam_v")
-            for name, weight in self.weights.items()
-        }
         if config.optimizer == "muon" and not any(map(self._takes_muon, self.weights.values())):
             raise InputError(
                 "`optimizer=muon` moves the matrices of XLNet's layers, and this run trains none. Use adam."
@@ -101,7 +97,7 @@ class Optimizer:
         self.slots = {
             f"{slot}/{name}": tf.Variable(tf.zeros(weight.variable.shape), trainable=False)
             for name, weight in self.weights.items()
-            for slot in self._slot_names[name]
+            for slot in self._slot_names(weight)
         }
         assert config.adam_epsilon is not None  # the task has given its default
         compiled, betas = execution.compiler(run), ADAM_BETAS[config.optimizer]
@@ -137,7 +133,7 @@ class Optimizer:
             )
 
         for (name, weight), gradient in named:
-            slots = [self.slots[f"{slot}/{name}"].handle for slot in self._slot_names[name]]
+            slots = [self.slots[f"{slot}/{name}"].handle for slot in self._slot_names(weight)]
             rule = self._muon if self._takes_muon(weight) else self._adam
             own = coefficients(weight.gradient_scale, weight.rate_scale, weight.decays)
             rule(weight.variable.handle, *slots, gradient, own)
@@ -145,6 +141,9 @@ class Optimizer:
 
     def _takes_muon(self, weight: Weight) -> bool:
         return self.config.optimizer == "muon" and weight.is_hidden_matrix
+
+    def _slot_names(self, weight: Weight) -> tuple[str, ...]:
+        return ("muon_m",) if self._takes_muon(weight) else ("adam_m", "adam_v")
 
     def _bias_correction(self, step: tf.Tensor) -> tf.Tensor:
         if self.config.optimizer == "adam" and self.config.weight_decay:
