@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
 import types
@@ -10,10 +11,17 @@ from typing import Any
 
 from xlnet.lazy import tf
 
+
+def _glob(pattern: str) -> list[str]:
+    """TensorFlow's patterns may have [^...] and backslashes, and match hidden names."""
+    pattern = re.sub(r"\\(.)|\[\^", lambda match: glob.escape(match[1]) if match[1] else "[!", pattern)
+    return glob.glob(pattern, include_hidden=True)
+
+
 _LOCAL: dict[str, Callable[..., Any]] = {
     "GFile": open,
     "exists": os.path.exists,
-    "glob": glob.glob,
+    "glob": _glob,
     "listdir": os.listdir,
     "makedirs": lambda path: os.makedirs(path, exist_ok=True),
     "remove": os.remove,

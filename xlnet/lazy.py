@@ -6,12 +6,16 @@ Modules on that path take `tf` and `keras` from here, and import Keras layers on
 
 import importlib
 import os
+import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from xlnet.errors import InputError
 from xlnet.symbols import ONNX_FILE
 
-__all__ = ["import_tensorflow_alone", "is_onnx_export", "keras", "required", "tf"]
+__all__ = ["LOADERS", "import_tensorflow_alone", "is_onnx_export", "keras", "required", "tf"]
+
+LOADERS: dict[str, Callable[[], object]] = {}  # a command's own way to load a module, if it comes to be used
 
 
 def required(name: str, package: str) -> Any:
@@ -49,6 +53,8 @@ class _OnFirstUse:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # tools that inspect a module's globals must not load it
             raise AttributeError(attribute)
+        if self._name in LOADERS and self._name not in sys.modules:
+            LOADERS[self._name]()
         return getattr(required(self._name, self._name), attribute)
 
 

@@ -6,11 +6,11 @@ import gc
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from xlnet.errors import BAD_INPUT_STATUS
-from xlnet.lazy import import_tensorflow_alone, is_onnx_export
+from xlnet.lazy import LOADERS, import_tensorflow_alone, is_onnx_export
 
 # name: (the module that holds its COMMAND, what it does)
 COMMANDS = {
@@ -32,7 +32,6 @@ COMMANDS = {
     "attention": ("cli.attention", "Draw a model's attention, and the masks of an order."),
     "export": ("cli.export", "Write a SavedModel or ONNX for serving."),
 }
-_COMMANDS_WITHOUT_A_MODEL = ("tokenizer", "prepare", "inspect")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -54,8 +53,14 @@ def run(arguments: Sequence[str]) -> int:
                 file=sys.stderr,
             )
             return BAD_INPUT_STATUS
-        with contextlib.suppress(ModuleNotFoundError):
-            prepare_process(with_keras=name not in _COMMANDS_WITHOUT_A_MODEL)
+        if name in ("tokenizer", "prepare"):  # on local files, this process may never need it
+            LOADERS["tensorflow"] = _load_without_a_model
+            os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # for workers
+        elif name == "inspect":
+            _load_without_a_model()
+        else:
+            with contextlib.suppress(ModuleNotFoundError):
+                prepare_process()
     return importlib.import_module(f"xlnet.{COMMANDS[name][0]}").COMMAND.run(flags)
 
 
@@ -63,8 +68,17 @@ def _names_onnx_export(flags: Sequence[str]) -> bool:
     return any(is_onnx_export(flag.removeprefix("--model=")) for flag in flags)
 
 
-def prepare_process(*, with_keras: bool = True) -> None:
+def prepare_process() -> None:
     """Sets the process up for a command, and loads TensorFlow quietly. A library's import must do neither."""
+    _load_quietly(lambda: importlib.import_module("tensorflow"))
+
+
+def _load_without_a_model() -> None:
+    _load_quietly(import_tensorflow_alone)
+    importlib.import_module("xlnet.training.gpus").grow_memory()
+
+
+def _load_quietly(import_tensorflow: Callable[[], object]) -> None:
     gc.set_threshold(100_000, 50, 100)  # tracing makes millions of objects that stay
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if (
@@ -79,7 +93,7 @@ def prepare_process(*, with_keras: bool = True) -> None:
     try:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        importlib.import_module("tensorflow") if with_keras else import_tensorflow_alone()
+        import_tensorflow()
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)

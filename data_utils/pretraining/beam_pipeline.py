@@ -64,7 +64,7 @@ def prepare_on_beam(job: "Job", runner: str, beam_options: str = "") -> list["Ma
 
 
 def import_beam() -> Any:
-    return required("apache_beam", ".[beam]")
+    return required("apache_beam", "xlnet-tf2[beam]")
 
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:

@@ -9,7 +9,7 @@ from xlnet.data_utils.pretraining.beam_pipeline import import_beam, prepare_on_b
 from xlnet.data_utils.pretraining.manifest import RecordSettings
 from xlnet.data_utils.pretraining.prepare import prepare as prepare_one_task
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.sampler import SamplerConfig, shorter_part, usual_num_predict
+from xlnet.data_utils.pretraining.sampler_config import SamplerConfig, shorter_part, usual_num_predict
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.settings import fields_in

@@ -22,7 +22,7 @@ from xlnet.data_utils.pretraining.manifest import (
     read_manifest,
 )
 from xlnet.data_utils.pretraining.record_set import RecordSet
-from xlnet.data_utils.pretraining.sampler import usual_num_predict
+from xlnet.data_utils.pretraining.sampler_config import usual_num_predict
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.symbols import VOCABULARY_FILE

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from xlnet import files
-from xlnet.data_utils.pretraining.sampler import SamplerConfig
+from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
 from xlnet.errors import InputError
 from xlnet.settings import check_settings, fields_in, setting
 

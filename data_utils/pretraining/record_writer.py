@@ -12,13 +12,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
-import tensorflow as tf
 
 from xlnet import files
 from xlnet.data_utils.pretraining import manifest as manifests
 from xlnet.data_utils.pretraining.chunks import END, START, Offset
 from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings, RecordSpan, Shard
-from xlnet.data_utils.pretraining.records import FRAME_BYTES
 from xlnet.errors import AccessError, InputError
 from xlnet.symbols import VOCABULARY_FILE
 
@@ -47,10 +45,14 @@ class _ProgressFile(msgspec.Struct):
     progress: Progress
 
 
-class SerializedChunk(NamedTuple):
-    """The records of one chunk."""
+class SerializedSpan(NamedTuple):
+    content: bytes  # as in a TFRecord file
+    records: int
+    is_reversed: bool
 
-    spans: dict[bool, list[bytes]]  # by is_reversed
+
+class SerializedChunk(NamedTuple):
+    spans: list[SerializedSpan]
     progress: Progress
 
 
@@ -117,14 +119,13 @@ class RecordWriter:
     def write_shard(self, chunks: Iterable[SerializedChunk]) -> None:
         path, progress = self._shard_path(), self.progress
         spans, size = [], 0
-        with files.staged(path) as partial, tf.io.TFRecordWriter(partial) as writer:
+        with files.created(path) as file:
             for chunk in chunks:
                 progress += chunk.progress
-                for is_reversed, records in chunk.spans.items():
-                    spans.append(RecordSpan(size, len(records), is_reversed))
-                    for record in records:
-                        writer.write(record)
-                        size += len(record) + FRAME_BYTES
+                for span in chunk.spans:
+                    spans.append(RecordSpan(size, span.records, span.is_reversed))
+                    file.write(span.content)
+                    size += len(span.content)
         shard = Shard(os.path.basename(path), sum(span.count for span in spans), size, tuple(spans))
         files.write_json(path + PROGRESS_SUFFIX, msgspec.to_builtins(_ProgressFile(shard, progress)))
         self.shards.append(shard)

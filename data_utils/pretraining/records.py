@@ -7,15 +7,17 @@ targets      [<=P]  the positions to predict, ascending
 is_next      [1]    whether B continues A
 """
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable, Mapping
 
 import numpy as np
-import tensorflow as tf
 
 from xlnet.data_utils.pretraining.manifest import RecordSettings
+from xlnet.lazy import tf
 
 NO_TARGET = -1
-FRAME_BYTES = 16  # a TFRecord file adds a length and two checksums to each record
 
 
 def serialize_records(batch: Mapping[str, np.ndarray]) -> list[bytes]:
@@ -29,6 +31,19 @@ def serialize_records(batch: Mapping[str, np.ndarray]) -> list[bytes]:
             example.features.feature[name].int64_list.value[:] = value
         records.append(example.SerializeToString(deterministic=True))
     return records
+
+
+def as_file_content(records: Iterable[bytes]) -> bytes:
+    """Returns records as they stand in a TFRecord file. Two such runs of bytes, joined, are a file too."""
+    path = f"ram://xlnet-{uuid.uuid4().hex}"
+    try:
+        with tf.io.TFRecordWriter(path) as writer:
+            for record in records:
+                writer.write(record)
+        with tf.io.gfile.GFile(path, "rb") as file:
+            return file.read()
+    finally:
+        tf.io.gfile.remove(path)
 
 
 def parse_records(serialized: tf.Tensor, settings: RecordSettings) -> dict[str, tf.Tensor]:

@@ -20,7 +20,8 @@ from xlnet.data_utils.pretraining.manifest import (
     Shard,
     find_in_records_folder,
 )
-from xlnet.data_utils.pretraining.sampler import shorter_part, target_positions
+from xlnet.data_utils.pretraining.sampler import target_positions
+from xlnet.data_utils.pretraining.sampler_config import shorter_part
 from xlnet.errors import InputError
 
 logger = logging.getLogger(__name__)

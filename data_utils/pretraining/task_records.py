@@ -1,7 +1,10 @@
 """One task's text -> lines -> tokens -> chunks -> examples with their targets and order -> shards.
 
 Each chunk draws from its own seed, so the bytes depend neither on who does the work nor on interruptions.
+Only `serialize` needs TensorFlow, so a process that leaves it to workers needn't wait for that to load.
 """
+
+from __future__ import annotations
 
 import dataclasses
 import functools
@@ -11,20 +14,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-import tensorflow as tf
 
 from xlnet.data_utils.io.text_files import FilePart
 from xlnet.data_utils.pretraining.chunks import Chunk, CorpusReader, FileStats, LineBatch, split_into_chunks
 from xlnet.data_utils.pretraining.manifest import FORMAT_VERSION, Manifest
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.record_writer import Progress, RecordWriter, SerializedChunk
-from xlnet.data_utils.pretraining.records import serialize_records
-from xlnet.data_utils.pretraining.sampler import SamplerConfig, sample_targets_and_order
+from xlnet.data_utils.pretraining.record_writer import Progress, RecordWriter, SerializedChunk, SerializedSpan
+from xlnet.data_utils.pretraining.records import as_file_content, serialize_records
+from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
 from xlnet.data_utils.pretraining.sequences import EncodedText, count_sequences, make_sequences
 from xlnet.data_utils.pretraining.shares import Share
 from xlnet.data_utils.pretraining.workers import OrderedMap
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
+from xlnet.lazy import tf
 from xlnet.settings import fields_in
 from xlnet.symbols import UNK_ID
 
@@ -117,15 +120,15 @@ class TaskRecords:
         """Returns a chunk's records: a forward record span and, with bi_data, a reversed one."""
         config, text = self.config, chunk.text
         rng = np.random.default_rng([config.seed, config.task, config.pass_id, chunk.number])
-        spans = {}
+        spans = []
         if count_sequences(len(text), config.settings):
-            spans[False] = self._records(text, False, rng)
+            spans.append(self._span(text, False, rng))
             if config.settings.bi_data:
-                spans[True] = self._records(text.reversed(), True, rng)
+                spans.append(self._span(text.reversed(), True, rng))
         unknown = np.count_nonzero(text.ids[len(text) - chunk.new_tokens :] == UNK_ID)
         return SerializedChunk(spans, Progress(chunk.next_start, 1, chunk.new_tokens, int(unknown)))
 
-    def _records(self, text: EncodedText, is_reversed: bool, rng: np.random.Generator) -> list[bytes]:
+    def _span(self, text: EncodedText, is_reversed: bool, rng: np.random.Generator) -> SerializedSpan:
         settings = self.config.settings
         examples = make_sequences(text, settings, rng)
         token_ids = examples["token_ids"]
@@ -134,11 +137,14 @@ class TaskRecords:
             targets, order = _traced_sampler(settings.seq_len, settings.sampler)(
                 token_ids, self.reader.tokenizer.word_starts, seeds, np.full(len(token_ids), is_reversed)
             )
-        return serialize_records(examples | {"targets": targets.numpy(), "order": order.numpy()})
+        records = serialize_records(examples | {"targets": targets.numpy(), "order": order.numpy()})
+        return SerializedSpan(as_file_content(records), len(records), is_reversed)
 
 
 @functools.lru_cache(maxsize=8)
 def _traced_sampler(seq_len: int, sampler: SamplerConfig) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]:
+    from xlnet.data_utils.pretraining.sampler import sample_targets_and_order
+
     def sample(token_ids: tf.Tensor, word_starts: tf.Tensor, *draws: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return sample_targets_and_order(token_ids, word_starts, sampler, *draws)
 

@@ -1,5 +1,6 @@
 """Runs the methods of one object in several processes, and gives their results in order."""
 
+import atexit
 import collections
 import contextlib
 import multiprocessing
@@ -58,7 +59,7 @@ def worker_pool(owner: Any, workers: int) -> Iterator[OrderedMap]:
         return
 
     # Forking after TensorFlow is loaded can hang. The owner travels as bytes because unpacking it imports
-    # TensorFlow, and the parent would wait for that before it started the next worker.
+    # modules, and the parent would wait for that before it started the next worker.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (pickle.dumps(owner),))
 
     def ordered_map(method: Callable[[Any, Any], Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -88,6 +89,7 @@ def _start(packed_owner: bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     load_tensorflow()
+    atexit.register(os._exit, 0)  # unloading TensorFlow takes a second, and a worker has nothing to save
     _owner = pickle.loads(packed_owner)
 
 

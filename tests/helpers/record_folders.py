@@ -10,7 +10,7 @@ from tests.helpers.prepared import record_settings
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import files
 from xlnet.data_utils.pretraining.manifest import Manifest, RecordSpan, Shard, write_manifest
-from xlnet.data_utils.pretraining.records import FRAME_BYTES, serialize_records
+from xlnet.data_utils.pretraining.records import serialize_records
 from xlnet.data_utils.tokenizer import Tokenizer
 
 FIRST_ID = 10
@@ -50,7 +50,7 @@ def write_records(folder, counts, *, split="train", pass_id=0, task=0, num_task=
                 }
                 for record in serialize_records(batch):
                     writer.write(record)
-                    size += len(record) + FRAME_BYTES
+                    size += len(record) + 16  # its length and two checksums
         shards.append(Shard(name, sum(span.count for span in spans), size, tuple(spans)))
     manifest = Manifest(settings, split, task, pass_id, tuple(shards), num_task, seed=0)
     write_manifest(os.path.join(folder, f"{stem}.manifest.json"), manifest)

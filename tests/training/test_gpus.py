@@ -9,7 +9,7 @@ from tests.helpers.finetuning_runs import write_pretrained
 from xlnet.training import devices, gpus
 
 CARDS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(2)]
-ADVICE = "pip install '.[cuda]'"
+ADVICE = "pip install 'xlnet-tf2[cuda]'"
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.data_utils.pretraining.corpus_to_records import SETTINGS, prepare
 from xlnet.data_utils.pretraining.manifest import RECORDS_FOLDER, RecordSettings
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.sampler import SamplerConfig
+from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
 from xlnet.data_utils.vocabulary import VocabularyConfig
 
 DESCRIPTION = """

@@ -9,7 +9,7 @@ from xlnet.cli.flags import Flag, Flags, flags_of, from_flags, ignored
 from xlnet.cli.run_flags import Steps
 from xlnet.data_utils.pretraining.finding import SPAN_SETTINGS
 from xlnet.data_utils.pretraining.manifest import RecordSettings
-from xlnet.data_utils.pretraining.sampler import SPAN_UNITS
+from xlnet.data_utils.pretraining.sampler_config import SPAN_UNITS
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetConfig

@@ -22,7 +22,7 @@ def set_up(*, tf32: bool = True) -> None:
     if has_driver and not tf.config.list_physical_devices("GPU") and not _are_hidden():
         log.warning(
             "This machine has an NVIDIA driver, but TensorFlow sees no GPU, so the CPU does the work. Install "
-            "the CUDA libraries with `pip install '.[cuda]'` in the clone of xlnet-tf2. "
+            "the CUDA libraries with `pip install 'xlnet-tf2[cuda]'`. "
             "CUDA_VISIBLE_DEVICES=-1 chooses the CPU without this warning."
         )
 

@@ -130,7 +130,7 @@ def test_an_interrupted_run_is_never_read_and_its_rerun_does_what_is_missing(
         ({"beam_options": "--a=1"}, "needs --runner"),
         ({"runner": "DirectRunner", "task": 0}, "leave out --task"),
         ({"cut_files": True, "task": 0}, "needs --num_task"),
-        ({"runner": "DirectRunner"}, "pip install '.[beam]'"),
+        ({"runner": "DirectRunner"}, "pip install 'xlnet-tf2[beam]'"),
     ],
 )
 def test_a_conflict_or_a_missing_extra_is_named(xlnet_command, monkeypatch, flags, complaint):

@@ -173,12 +173,14 @@ def test_an_interruption_before_any_file_appears_changes_no_byte(run, monkeypatc
 
 KILLED_IN_THE_THIRD_SHARD = """
 import os, pickle, signal, sys
+import xlnet.cli.prepare
 from xlnet import files
 from xlnet.data_utils.pretraining.prepare import prepare
 
 rename = files.gfile.rename
 def rename_or_die(partial, path, **options):
     if path.endswith("00002.tfrecords"):
+        assert "tensorflow" not in sys.modules  # only the workers wait for it
         os.kill(os.getpid(), signal.SIGKILL)
     rename(partial, path, **options)
 files.gfile.rename = rename_or_die
