@@ -35,13 +35,7 @@ def main(flags: Flags) -> None:
         dev = classifier_flags.read(flags, "eval_file", like=train or task)
     new = classifier_flags.read(flags, "predict_file", like=train or task) if steps.predict else None
 
-    script = finetuning.FineTuningScript(xlnet.Estimator(task, run), flags, steps)
-    if steps.train:
-        script.train(train, dev)
-    if steps.evaluate:
-        classifier_flags.print_details(script.evaluate(dev))
-    if steps.predict:
-        script.predict(new)
+    finetuning.FineTuningScript(xlnet.Estimator(task, run), flags, steps).take_steps(train, dev, new)
 
 
 COMMAND = Command(

@@ -28,13 +28,7 @@ def main(flags: Flags) -> None:
     train, dev = finetuning_flags.read_labelled(flags, steps, lambda file: race_flags.read(flags, file))
     new = race_flags.read(flags, "predict_file") if steps.predict else None
 
-    script = finetuning.FineTuningScript(xlnet.Estimator(task, run), flags, steps)
-    if steps.train:
-        script.train(train, dev)
-    if steps.evaluate:
-        script.evaluate(dev)
-    if steps.predict:
-        script.predict(new)
+    finetuning.FineTuningScript(xlnet.Estimator(task, run), flags, steps).take_steps(train, dev, new)
 
 
 COMMAND = Command(

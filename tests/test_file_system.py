@@ -7,7 +7,18 @@ from xlnet import file_system
 
 
 @pytest.mark.parametrize(
-    "pattern", ["*/*.txt", "*/?.txt", "a/[^1].txt", "a/[!1].txt", "a/[1-2].txt", r"a/\[3\]*", "a/*", "*"]
+    "pattern",
+    [
+        "*/*.txt",
+        "*/?.txt",
+        "a/[^1].txt",
+        "a/[!1].txt",
+        "a/[1-2].txt",
+        r"a/\[3\]*",
+        "a/*/",
+        "*",
+        "a/[[:digit:]]*",
+    ],
 )
 def test_a_pattern_matches_the_same_files(tmp_path, pattern):
     for name in ("a/1.txt", "a/2.txt", "a/^.txt", "a/[3].txt", "a/.4.txt", ".b/5.txt"):

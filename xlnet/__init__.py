@@ -1,6 +1,7 @@
 """XLNet (Yang et al. 2019) on TensorFlow 2 and Keras 3.
 
-The public API is `__all__` here and in each package of `xlnet.tasks`, and the classes of `xlnet.errors`.
+The public API is `__all__` here, in `xlnet.hooks` and in each package of `xlnet.tasks`, and the classes of
+`xlnet.errors`. Of these classes, what docs/python.md and their docstrings name stays; other members may change.
 """
 
 import importlib

@@ -4,15 +4,12 @@ import contextlib
 import dataclasses
 import logging
 import os
-import weakref
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import keras
-import numpy as np
 
 from xlnet import files, tf_checkpoints
-from xlnet.arrays import Arrays
 from xlnet.data_utils.io.tsv import write_tsv
 from xlnet.errors import InputError
 from xlnet.inference.exporting import export_task
@@ -26,8 +23,8 @@ from xlnet.training.config import DTYPE_POLICIES, RunConfig
 from xlnet.training.hooks import Hook, HookContext
 from xlnet.training.loop import TrainingLoop
 from xlnet.training.optimizer import OptimizerConfig
-from xlnet.training.plan import Plan, plan_training
-from xlnet.training.predict_step import PredictStep
+from xlnet.training.passes import Pass, Passes
+from xlnet.training.plan import Plan, log_plan, plan_training
 from xlnet.training.task import Batches, Input, InputContext, Mode, Task, Weight
 from xlnet.training.train_step import TrainStep
 
@@ -35,16 +32,6 @@ log = logging.getLogger(__name__)
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 Path = str | os.PathLike[str]
-
-
-class _Pass(NamedTuple):
-    """The outputs of one pass over some data."""
-
-    data: Input
-    checkpoints: list[str]
-    examples: Any
-    outputs: Arrays
-    training_step: int | None = None  # if a hook asked for it
 
 
 class Estimator(Generic[AnyTask]):
@@ -60,7 +47,6 @@ class Estimator(Generic[AnyTask]):
 
     step: int | None
     _newest_step: int | None  # of model_dir, while the weights in use are the default ones
-    _last_evaluation: _Pass | None
 
     def __init__(self, task: AnyTask, run: RunConfig | None = None) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -69,7 +55,7 @@ class Estimator(Generic[AnyTask]):
             )
         self.task, self.run = task, run or RunConfig()
         self._devices = self.run.connect()
-        self._batches = weakref.WeakKeyDictionary[Input, dict[Mode, Batches]]()
+        self._passes = Passes(task, self.run, self._batches)
         self._has_trained = False
         execution.warn_if_slow(self.run.precision, self._devices)
         self._build()
@@ -113,7 +99,7 @@ class Estimator(Generic[AnyTask]):
                 hook.before_training(context)
                 check_range("every", hook.every, 1, None)
             if steps and not context._should_stop:
-                self._log_plan(batches, steps)
+                log_plan(train_step, batches, steps)
                 dataset = self._devices.distribute(
                     batches.read, batches.batch_size, start_step=self.step, seed=self.run.seed
                 )
@@ -125,7 +111,7 @@ class Estimator(Generic[AnyTask]):
             self._newest_step = last_step = self.step
             if context._should_restore_best and best.step not in (None, last_step):
                 self._devices.wait_for_all()
-                self.step, self._last_evaluation = self.task.load(best.folder), None
+                self.step, self._passes.last_evaluation = self.task.load(best.folder), None
             if folder:
                 self.task.save(folder, self.step, last_step=last_step if self.step != last_step else None)
             self._devices.wait_for_all()  # other workers may go on to read what the chief has written
@@ -149,7 +135,7 @@ class Estimator(Generic[AnyTask]):
             checkpoint: A model folder or checkpoint, or several whose logits are averaged. By default, the newest
                 weights in `model_dir` or, if it has none, those that the task starts from.
         """
-        self._last_evaluation = done = self._run(data, "eval", _paths(checkpoint))
+        self._passes.last_evaluation = done = self._run(data, "eval", _paths(checkpoint))
         metrics = self.task.metrics(done.examples, done.outputs)
         self._record(metrics, self.step or 0, self.task.review(done.examples, done.outputs))
         if self._devices.is_chief:
@@ -161,7 +147,7 @@ class Estimator(Generic[AnyTask]):
 
         It takes the arguments of `evaluate`. Straight after that call with the same ones, it reuses its outputs.
         """
-        done, self._last_evaluation = self._run(data, "predict", _paths(checkpoint)), None
+        done, self._passes.last_evaluation = self._run(data, "predict", _paths(checkpoint)), None
         return self.task.predictions(done.examples, done.outputs)
 
     def export(
@@ -197,8 +183,8 @@ class Estimator(Generic[AnyTask]):
             )
 
     def _build(self) -> None:
-        self.step = self._newest_step = self._last_evaluation = None
-        self._predict_steps: dict[int, PredictStep] = {}
+        self.step = self._newest_step = None
+        self._passes.forget_model()
         keras.utils.set_random_seed(self.run.seed)
         with guards.explained_failures(), self._devices.strategy.scope():
             weights = self.task.build(DTYPE_POLICIES[self.run.precision])
@@ -224,8 +210,8 @@ class Estimator(Generic[AnyTask]):
             self.task.check_model_dir(folder)
             if self.step is not None:
                 self._build()  # a new run must not start from weights that were evaluated before
-        self._has_trained, self._newest_step, self._last_evaluation = True, None, None
-        batches = self.task.batches(_checked(data), self._input_context("train"))
+        self._has_trained, self._newest_step, self._passes.last_evaluation = True, None, None
+        batches = self._batches(_checked(data), "train")
         if optimizer != (optimizer := optimizer.in_steps(batches.size / batches.batch_size)):
             log.info(
                 "That comes to `train_steps=%d` and `warmup_steps=%d`.",
@@ -250,40 +236,18 @@ class Estimator(Generic[AnyTask]):
             self.task.save(checkpoints.folder, step=None)
         return 0, reporting.Interval()
 
-    def _log_plan(self, batches: Batches, steps: range) -> None:
-        devices, micro_batches = self._devices, self.run.grad_accum_steps
-        parameters = sum(weight.variable.shape.num_elements() for weight in self._weights.values())
-        log.info(
-            f"{parameters:,} parameters. Global batch {batches.batch_size}: "
-            f"{devices.replica_batch_size(batches.batch_size)} examples a replica on {devices.replicas} {devices.kind}"
-            + (f", in {micro_batches} micro-batches." if micro_batches > 1 else ".")
-        )
-        log.info(
-            f"{steps.stop} steps make {steps.stop * batches.batch_size / batches.size:.1f} passes over the data."
-        )
-
-    def _input_context(self, mode: Mode) -> InputContext:
+    def _batches(self, data: Input, mode: Mode) -> Batches:
         devices, is_tpu = self._devices, self._devices.kind == "TPU"
         # A TPU's hosts read the features, so they can't lie in this machine's temporary folder.
         model_dir = self.run.model_dir if self._has_trained or is_tpu else None
-        return InputContext(
-            mode, devices.replicas, is_tpu, devices.is_chief and not self.run.dry_run, model_dir
-        )
+        may_write = devices.is_chief and not self.run.dry_run
+        return self.task.batches(data, InputContext(mode, devices.replicas, is_tpu, may_write, model_dir))
 
-    def _prepare_evaluation(self, data: Input, mode: Mode = "eval") -> tuple[Batches, PredictStep]:
-        by_mode = self._batches.setdefault(_checked(data), {})
-        if mode not in by_mode:
-            by_mode[mode] = self.task.batches(data, self._input_context(mode))
-        batch_size = by_mode[mode].batch_size
-        if batch_size not in self._predict_steps:
-            self._predict_steps[batch_size] = PredictStep(self.task, self.run, batch_size)
-        return by_mode[mode], self._predict_steps[batch_size]
+    def _prepare_evaluation(self, data: Input) -> tuple[Batches, object]:
+        return self._passes.prepare(_checked(data))
 
     def _evaluate_in_training(self, data: Input, step: int) -> dict[str, Any]:
-        batches, predict_step = self._prepare_evaluation(data)
-        self._last_evaluation = done = _Pass(
-            data, [], batches.examples, predict_step(batches, "Evaluating"), step
-        )
+        done = self._passes.in_training(_checked(data), step)
         metrics = self.task.metrics(done.examples, done.outputs)
         scores = (f"{name} {value:.4f}" for name, value in metrics.items() if isinstance(value, float))
         log.info("step %d: %s", step, ", ".join(scores))
@@ -302,29 +266,12 @@ class Estimator(Generic[AnyTask]):
             except InputError as error:  # the model may lie in a read-only folder
                 log.warning("%s", error)
 
-    def _run(self, data: Input, mode: Mode, checkpoints: list[str]) -> _Pass:
-        if not checkpoints:
-            with guards.explained_failures():
-                self._load()  # forgets the last evaluation if the weights change
-        done = self._last_evaluation
-        if done and done.data is data and done.checkpoints == checkpoints:
-            is_last_of_training = done.training_step is not None and done.training_step == self.step
-            if is_last_of_training or (mode == "predict" and done.training_step is None):
-                return done._replace(training_step=None)
-        members = []
+    def _run(self, data: Input, mode: Mode, checkpoints: list[str]) -> Pass:
         with guards.explained_failures():
-            for checkpoint in checkpoints or [""]:
-                self._load(checkpoint)
-                batches, predict_step = self._prepare_evaluation(data, mode)
-                members.append(predict_step(batches, "Evaluating" if mode == "eval" else "Predicting"))
-                if len(checkpoints) > 1 and "logits" not in members[0]:
-                    raise InputError(
-                        "several checkpoints are combined by their logits, and this task has none."
-                    )
-        outputs = members[0]
-        if len(members) > 1:
-            outputs["logits"] = np.mean([member["logits"] for member in members], axis=0)
-        return _Pass(data, checkpoints, batches.examples, outputs)
+            if not checkpoints:
+                self._load()  # forgets the last evaluation if the weights change
+            done = self._passes.done_before(_checked(data), mode, checkpoints, self.step)
+            return done or self._passes.run(data, mode, checkpoints, self._load)
 
     def _load(self, checkpoint: str = "") -> None:
         self._check_task_is_ours()
@@ -332,7 +279,7 @@ class Estimator(Generic[AnyTask]):
         newest = max(tf_checkpoints.numbered(folder), default=0) if folder else 0
         if not checkpoint and self._newest_step is not None and newest <= self._newest_step:
             return
-        self._newest_step = self._last_evaluation = None
+        self._newest_step = self._passes.last_evaluation = None
         if checkpoint:
             self.step = self.task.load(checkpoint)
         elif folder and tf_checkpoints.holds_model(folder):

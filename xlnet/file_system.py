@@ -14,8 +14,10 @@ from xlnet.lazy import tf
 
 def _glob(pattern: str) -> list[str]:
     """TensorFlow's patterns may have [^...] and backslashes, and match hidden names."""
+    if "[:" in pattern:  # classes such as [[:digit:]]
+        return tf.io.gfile.glob(pattern)
     pattern = re.sub(r"\\(.)|\[\^", lambda match: glob.escape(match[1]) if match[1] else "[!", pattern)
-    return glob.glob(pattern, include_hidden=True)
+    return glob.glob(pattern.rstrip("/"), include_hidden=True)
 
 
 _LOCAL: dict[str, Callable[..., Any]] = {

@@ -5,6 +5,7 @@ Modules on that path take `tf` and `keras` from here, and import Keras layers on
 """
 
 import importlib
+import importlib.metadata
 import os
 import sys
 from collections.abc import Callable
@@ -13,21 +14,34 @@ from typing import TYPE_CHECKING, Any
 from xlnet.errors import InputError
 from xlnet.symbols import ONNX_FILE
 
-__all__ = ["LOADERS", "import_tensorflow_alone", "is_onnx_export", "keras", "required", "tf"]
+__all__ = [
+    "LOADERS",
+    "import_tensorflow_alone",
+    "install_command",
+    "is_onnx_export",
+    "keras",
+    "required",
+    "tf",
+]
 
 LOADERS: dict[str, Callable[[], object]] = {}  # a command's own way to load a module, if it comes to be used
 
 
-def required(name: str, package: str) -> Any:
-    """Imports a module, or says how to install it."""
+def install_command(extra: str) -> str:
+    """pip finds the project by its name only once it is installed. Until then, it is the checkout."""
+    project = "xlnet-tf2" if any(importlib.metadata.distributions(name="xlnet-tf2")) else "."
+    return f"pip install '{project}[{extra}]'" if extra else f"pip install {project}"
+
+
+def required(name: str, extra: str | None = None) -> Any:
+    """Imports a module, or says how to install it: alone, with an extra or, for "", with the project."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name != name.partition(".")[0]:
             raise
-        raise InputError(
-            f"this needs {error.name}, which isn't installed. Run: pip install '{package}'"
-        ) from None
+        command = f"pip install {name}" if extra is None else install_command(extra)
+        raise InputError(f"this needs {error.name}, which isn't installed. Run: {command}") from None
 
 
 def is_onnx_export(path: str) -> bool:
@@ -55,7 +69,7 @@ class _OnFirstUse:
             raise AttributeError(attribute)
         if self._name in LOADERS and self._name not in sys.modules:
             LOADERS[self._name]()
-        return getattr(required(self._name, self._name), attribute)
+        return getattr(required(self._name), attribute)
 
 
 if TYPE_CHECKING:

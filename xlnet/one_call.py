@@ -62,7 +62,7 @@ def finetune(
     fresh = {
         field.name: field.default
         for field in dataclasses.fields(classification.Task)
-        if field.name in ("max_seq_length", "long_text")
+        if field.name in ("max_seq_length", "long_text", "max_text_length")
     }
     fresh |= {
         "task_name": OWN_TASK,

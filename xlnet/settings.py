@@ -26,10 +26,11 @@ def setting(
     return dataclasses.field(default=default, metadata={"help": help, "essential": essential, **limits})
 
 
-def same_as(config_type: Any, name: str, **changes: Any) -> Any:
-    """Returns a copy of another dataclass's field, perhaps with another `default`."""
+def same_as(config_type: Any, name: str, *, help: str = "", **changes: Any) -> Any:
+    """Returns a copy of another dataclass's field, perhaps with another `default` or `help`."""
     field = config_type.__dataclass_fields__[name]
-    return dataclasses.field(**{"default": field.default, "metadata": field.metadata, **changes})
+    metadata = {**field.metadata, "help": help} if help else field.metadata
+    return dataclasses.field(**{"default": field.default, "metadata": metadata, **changes})
 
 
 def check_settings(config: Any) -> None:

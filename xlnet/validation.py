@@ -20,7 +20,9 @@ class Validation:
         None, "Hold out this share of the training data to evaluate on.", 0, 1, essential=True
     )
     metric_for_best_model: str | None = setting(
-        None, "End with the model that scores best by this, such as macro_f1 or loss.", essential=True
+        None,
+        "End with the model that is best by this one of the scores that evaluation prints.",
+        essential=True,
     )
     early_stopping_patience: int | None = setting(
         None,

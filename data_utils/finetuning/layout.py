@@ -7,7 +7,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xlnet.arrays import Tensors
+from xlnet.errors import InputError
 from xlnet.lazy import tf
 
 Feature = Mapping[str, Any]  # one input of the model with its labels: numbers, or lists of numbers
@@ -68,6 +71,25 @@ class Layout:
     @property
     def _per_token(self) -> list[str]:
         return [name for name, spec in self.specs.items() if None in list(spec.shape)]
+
+
+def check_feature(feature: Feature, specs: Mapping[str, Spec], max_seq_length: int) -> None:
+    """Raises InputError unless what a user's `features` gave fits its `feature_specs`."""
+    if not TEXT_SPECS.keys() <= feature.keys() <= specs.keys():
+        raise InputError(
+            f"`features` gave {', '.join(feature)}; it must give what `pack` does, and only `feature_specs` besides."
+        )
+    if (length := len(feature["token_ids"])) > max_seq_length:
+        raise InputError(
+            f"`features` gave {length} tokens, and `max_seq_length` is {max_seq_length}. Cut them with `pack`."
+        )
+    for name, value in feature.items():
+        if (shape := list(np.shape(value))) != (
+            wanted := [length if size is None else size for size in specs[name].shape]
+        ):
+            raise InputError(
+                f"`features` gave {name} of shape {shape}, where `feature_specs` and the tokens make it {wanted}."
+            )
 
 
 def concatenate_options(inputs: Sequence[Mapping[str, list[int]]]) -> dict[str, list[int]]:

@@ -45,6 +45,11 @@ def find_files(input_glob: str, encoding: str | None = None) -> list[str]:
     """Returns the files that comma-separated patterns match, sorted, each once. A folder means all under it."""
     patterns = [input_glob] if files.exists(input_glob) else input_glob.split(",")
     paths = sorted({path for pattern in patterns if pattern.strip() for path in _match(pattern.strip())})
+    for path in paths:
+        if re.search("[\udc80-\udcff]", path):
+            raise InputError(f"the name of {os.fsencode(path)!r} isn't UTF-8. Rename the file.")
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"{path} is a pipe or a device, and a corpus is read twice. Save it as a file.")
     if not any(suffix_of(path) == "parquet" or _first_lines(path, encoding) for path in paths):
         raise InputError(f"the corpus {input_glob!r} is empty: no file of it holds text. Give one that does.")
     return paths

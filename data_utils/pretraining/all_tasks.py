@@ -17,6 +17,7 @@ from xlnet.data_utils.pretraining.chunks import FileStats
 from xlnet.data_utils.pretraining.manifest import UNFINISHED_SUFFIX, Manifest
 from xlnet.data_utils.pretraining.prepare import (
     log_summary,
+    prepare_share,
     warn_of_overlap,
     warn_of_text,
     warn_of_unknown_tokens,
@@ -27,6 +28,7 @@ from xlnet.data_utils.pretraining.shares import Share, share_out
 from xlnet.data_utils.pretraining.task_records import TaskRecords, corpus_reader
 from xlnet.data_utils.pretraining.workers import in_this_process, worker_pool, workers_for
 from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.errors import AccessError
 from xlnet.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -34,11 +36,12 @@ log = logging.getLogger(__name__)
 
 class CheckedTask(NamedTuple):
     task: int
+    name: str  # of its set of records
     stats: list[FileStats]
 
 
 class WrittenTask(NamedTuple):
-    name: str  # of its set of records
+    name: str
     manifest: Manifest
     counts: Counter[str]  # empty if an earlier call had finished the set
 
@@ -58,40 +61,42 @@ class Job:
         return cls(dataclasses.replace(config, num_task=len(shares)), tokenizer, shares)
 
     def check(self, task: int) -> CheckedTask:
-        return CheckedTask(task, [*map(self._records(task).file_stats, self.shares[task])])
+        records = self._records(task)
+        stats = [*map(records.file_stats, self.shares[task])]
+        return CheckedTask(task, records.set_name(stats), stats)
 
     def write(self, checked: CheckedTask) -> WrittenTask:
         """Writes those of a task's shards that are missing. It removes nothing, since a twin may be at work too."""
         records = self._records(checked.task)
-        writer = RecordWriter(self.config.folder, records.set_name(checked.stats))
+        writer = RecordWriter(self.config.folder, checked.name)
         if earlier := writer.finished_manifest():
             return WrittenTask(writer.name, earlier, Counter())
         writer.recover()
-        records.write(writer, in_this_process(records), self.shares[checked.task], checked.stats)
+        try:
+            records.write(writer, in_this_process(records), self.shares[checked.task], checked.stats)
+        except AccessError:
+            if not (by_twin := writer.finished_manifest()):  # publishing clears away our half-written shard
+                raise
+            return WrittenTask(writer.name, by_twin, Counter())
         return WrittenTask(writer.name, records.manifest(writer), records.counts(writer, checked.stats))
 
     def publish(self, written: Sequence[WrittenTask]) -> None:
         """Writes the manifests. Readers refuse the folder while its marker says that some are missing."""
-        config = self.config
-        files.write_bytes(
-            marker := os.path.join(config.folder, min(each.name for each in written) + UNFINISHED_SUFFIX), b""
-        )
-        publish_sets(
-            config.folder, {each.name: each.manifest for each in written}, self.tokenizer.model_bytes
-        )
+        folder, sets = self.config.folder, {each.name: each.manifest for each in written}
+        present = check_folder(folder, self.config.settings)  # a refusal must leave no marker
+        marker = os.path.join(folder, min(sets) + UNFINISHED_SUFFIX)
+        if any(RecordWriter(folder, name).manifest_path not in present for name in sets):
+            files.write_bytes(marker, b"")
+        publish_sets(folder, sets, self.tokenizer.model_bytes)
         files.remove(marker)
 
-    def report(self, names: Sequence[str], counts: Counter[str]) -> list[Manifest]:
-        """Logs the summary of a published job, and returns its manifests."""
-        present = check_folder(self.config.folder, self.config.settings)
-        manifests = [present.pop(RecordWriter(self.config.folder, name).manifest_path) for name in names]
-        if not counts["tokens"]:
+    def report(self, counts: Counter[str]) -> None:
+        """Logs the summary of a published job."""
+        if counts["tokens"]:
+            warn_of_unknown_tokens(counts["unknown_tokens"] / counts["tokens"])
+            log_summary(counts)
+        else:
             log.info("%s already holds these records.", self.config.folder)
-            return manifests
-        warn_of_overlap(self.config, present, tasks=range(len(self.shares)))
-        warn_of_unknown_tokens(counts["unknown_tokens"] / counts["tokens"])
-        log_summary(counts)
-        return manifests
 
     def _records(self, task: int) -> TaskRecords:
         config = dataclasses.replace(self.config, task=task)
@@ -101,11 +106,14 @@ class Job:
 def prepare_all_tasks(config: PrepareConfig, tokenizer: Tokenizer) -> list[Manifest]:
     """Runs every task on this machine. Each worker reads its own text, so no single reader limits them."""
     job = Job.of(config, tokenizer)
-    count = len(job.shares)
+    if (count := len(job.shares)) == 1:  # all workers can help with it
+        return [prepare_share(job.config, tokenizer, job.shares[0])]
     workers = min(count, config.workers or workers_for([part.path for share in job.shares for part in share]))
     bar = functools.partial(progress_bar, total=count, unit=" tasks")
     with worker_pool(job, workers) as ordered_map:
         checked = list(bar("Checking the corpus", iterable=ordered_map(Job.check, range(count))))
+        warn_of_overlap(job.config, {each.task: each.name for each in checked})
         written = list(bar("Writing records", iterable=ordered_map(Job.write, checked)))
     job.publish(written)
-    return job.report([each.name for each in written], sum((each.counts for each in written), Counter()))
+    job.report(sum((each.counts for each in written), Counter()))
+    return [each.manifest for each in written]

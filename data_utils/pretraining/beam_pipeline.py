@@ -11,24 +11,29 @@ import shlex
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xlnet import files
 from xlnet.data_utils.pretraining import workers
+from xlnet.data_utils.pretraining.all_tasks import Job
+from xlnet.data_utils.pretraining.manifest import Manifest, read_manifest
+from xlnet.data_utils.pretraining.prepare import warn_of_overlap
+from xlnet.data_utils.pretraining.record_writer import RecordWriter
 from xlnet.errors import AccessError, InputError
 from xlnet.lazy import required
-
-if TYPE_CHECKING:
-    from xlnet.data_utils.pretraining.all_tasks import Job
-    from xlnet.data_utils.pretraining.manifest import Manifest
 
 METRICS_NAMESPACE = "xlnet"
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
 
 
-def prepare_on_beam(job: "Job", runner: str, beam_options: str = "") -> list["Manifest"]:
+def prepare_on_beam(job: Job, runner: str, beam_options: str = "") -> list[Manifest]:
     """Runs the job with a Beam runner, waits for its end, and returns the manifests."""
     beam = import_beam()
+    paths = [job.config.save_dir, *(part.path for share in job.shares for part in share)]
+    if "dataflow" in runner.lower() and (local := [path for path in paths if "://" not in path]):
+        raise InputError(
+            f"Dataflow's machines can't reach {local[0]}. Give `input_glob` and `save_dir` in a bucket."
+        )
     # A runner hands back nothing but metrics, and wraps an error in its own. So the last step leaves a file.
     outcome_path = os.path.join(job.config.save_dir, f"beam-{uuid.uuid4().hex[:8]}.json")
     packed = pickle.dumps(job)
@@ -60,11 +65,13 @@ def prepare_on_beam(job: "Job", runner: str, beam_options: str = "") -> list["Ma
         files.remove(outcome_path)
     if "fault" in outcome:
         raise InputError(outcome["fault"])
-    return job.report(outcome["names"], _counters(result) or Counter(outcome["counts"]))
+    warn_of_overlap(job.config, dict(enumerate(outcome["names"])))
+    job.report(_counters(result) or Counter(outcome["counts"]))
+    return [read_manifest(RecordWriter(job.config.folder, name).manifest_path) for name in outcome["names"]]
 
 
 def import_beam() -> Any:
-    return required("apache_beam", "xlnet-tf2[beam]")
+    return required("apache_beam", extra="beam")
 
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
@@ -85,7 +92,7 @@ def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
 
 
 @functools.lru_cache(maxsize=1)
-def _job(packed: bytes) -> "Job":
+def _job(packed: bytes) -> Job:
     workers.load_tensorflow()
     return pickle.loads(packed)
 

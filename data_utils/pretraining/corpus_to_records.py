@@ -1,5 +1,6 @@
 """`pretraining.prepare`, which `xlnet prepare` calls: settles the defaults, and chooses who runs the tasks."""
 
+import logging
 import os
 from typing import Any
 
@@ -13,6 +14,8 @@ from xlnet.data_utils.pretraining.sampler_config import SamplerConfig, shorter_p
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.settings import fields_in
+
+log = logging.getLogger(__name__)
 
 Path = str | os.PathLike[str]
 
@@ -64,6 +67,8 @@ def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any)
     elif config.cut_files and "task" not in given:
         manifests = prepare_all_tasks(config, tokenizer)
     else:
+        if "task" not in given and (config.num_task or 1) > 1:
+            log.info(f"This is `task=0` of {config.num_task}. With `cut_files`, one command runs them all.")
         manifests = [prepare_one_task(config, tokenizer)]
     return sum(manifest.count for manifest in manifests)
 

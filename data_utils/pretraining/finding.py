@@ -18,7 +18,7 @@ from xlnet.data_utils.pretraining.manifest import (
     RecordSettings,
     Shard,
     find_in_records_folder,
-    find_manifests,
+    is_manifest,
     read_manifest,
 )
 from xlnet.data_utils.pretraining.record_set import RecordSet
@@ -42,7 +42,7 @@ class _StoredSet(NamedTuple):
 def open_records(
     folders: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
-    split: str | None = None,
+    split: str | None = "train",
     num_passes: int | None = None,
     resample: bool = False,
     tokenizer: Tokenizer | None = None,
@@ -129,11 +129,14 @@ def open_records(
 
 
 def _find(folder: str, split: str | None, num_passes: int | None) -> list[_StoredSet]:
-    sets = [_StoredSet(path, read_manifest(path), False) for path in find_manifests(folder)]
-    if markers := find_in_records_folder(folder, lambda name: name.endswith(UNFINISHED_SUFFIX)):
+    # One listing for both, or a run might finish between them, and leave us with some of its manifests.
+    paths = find_in_records_folder(folder, lambda name: is_manifest(name) or name.endswith(UNFINISHED_SUFFIX))
+    if markers := [path for path in paths if path.endswith(UNFINISHED_SUFFIX)]:
         raise InputError(
-            f"{markers[0]} says that `xlnet prepare` has not finished. Wait for it, or run the same command again."
+            f"{markers[0]} says that `xlnet prepare` has not finished. Wait for it, or run the same command again. "
+            "To use the tasks that it did finish, delete that file."
         )
+    sets = [_StoredSet(path, read_manifest(path), False) for path in paths]
     for path in release_records.find_record_infos(folder):
         sets.append(_StoredSet(path, release_records.read_record_info(path), True))
     sets = [found for found in sets if found.manifest.shards]
@@ -220,17 +223,14 @@ def _check_compatible(first: _StoredSet, other: _StoredSet) -> None:
 
 
 def _warn_of_missing_tasks(sets: list[_StoredSet]) -> None:
-    tasks: dict[tuple[str, int, int], set[int]] = {}
-    for _, manifest, _ in sets:
-        tasks.setdefault((manifest.split, manifest.pass_id, manifest.num_task), set()).add(manifest.task)
-    for (split, pass_id, num_task), done in tasks.items():
+    tasks: dict[tuple[str, int, int, bool], set[int]] = {}
+    for _, each, _ in sets:
+        tasks.setdefault((each.split, each.pass_id, each.num_task, each.cut_files), set()).add(each.task)
+    for (split, pass_id, num_task, cut_files), done in tasks.items():
         if len(done) < num_task:
             logger.warning(
-                "Only %d of the %d tasks of split %s, pass %d have records here.",
-                len(done),
-                num_task,
-                split,
-                pass_id,
+                f"Only {len(done)} of the {num_task} tasks of split {split}, pass {pass_id}"
+                f"{', with `cut_files`,' if cut_files else ''} have records here."
             )
 
 

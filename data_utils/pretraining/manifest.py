@@ -108,6 +108,7 @@ class Manifest:
     shards: Annotated[tuple[Shard, ...], msgspec.Meta(min_length=1)]
     num_task: NonNegative
     seed: NonNegative
+    cut_files: bool = False  # whether the tasks took even shares, and not whole files
 
     @property
     def count(self) -> int:
@@ -122,14 +123,19 @@ def find_in_records_folder(folder: str, is_wanted: Callable[[str], bool]) -> lis
     ]
 
 
+def is_manifest(name: str) -> bool:
+    return name.endswith(MANIFEST_SUFFIX) and name[0] != "."  # macOS leaves ._NAME beside copies
+
+
 def find_manifests(folder: str) -> list[str]:
-    # macOS leaves ._NAME beside copies.
-    return find_in_records_folder(folder, lambda name: name.endswith(MANIFEST_SUFFIX) and name[0] != ".")
+    return find_in_records_folder(folder, is_manifest)
 
 
 def write_manifest(path: str, manifest: Manifest) -> None:
     head = {"format_version": FORMAT_VERSION, **vars(manifest), "settings": vars(manifest.settings)}
     del head["shards"]
+    if not manifest.cut_files:
+        head.pop("cut_files", None)
     # A shard a line: a large corpus has half a million record spans, too many to indent.
     shards = ",\n".join(f"    {json.dumps(msgspec.to_builtins(shard))}" for shard in manifest.shards)
     opening = json.dumps(head, indent=2).removesuffix("\n}")

@@ -3,8 +3,9 @@
 import dataclasses
 import itertools
 import logging
+import os
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 
 from xlnet.data_utils.io.text_files import FilePart
 from xlnet.data_utils.pretraining.chunks import END, CorpusReader, FileStats
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 UNKNOWN_SHARE_TO_WARN = 0.01
 _TOKENS_TO_JUDGE = 1_000_000
+_SETS_TO_NAME = 8
 
 
 def prepare(config: PrepareConfig, tokenizer: Tokenizer) -> Manifest:
@@ -36,9 +38,13 @@ def prepare(config: PrepareConfig, tokenizer: Tokenizer) -> Manifest:
     """
     shares = share_out(config)
     config, share = dataclasses.replace(config, num_task=len(shares)), shares[config.task]
-    present = check_folder(config.folder, config.settings)
+    check_folder(config.folder, config.settings)
+    warn_of_text(corpus_reader(config, tokenizer), share[0], config)
+    return prepare_share(config, tokenizer, share)
+
+
+def prepare_share(config: PrepareConfig, tokenizer: Tokenizer, share: Share) -> Manifest:
     records = TaskRecords(config, corpus_reader(config, tokenizer))
-    warn_of_text(records.reader, share[0], config)
     with worker_pool(records, config.workers or workers_for([part.path for part in share])) as ordered_map:
         checked = ordered_map(TaskRecords.file_stats, share)
         stats = list(progress_bar("Checking the corpus", iterable=checked, total=len(share), unit=" files"))
@@ -47,8 +53,7 @@ def prepare(config: PrepareConfig, tokenizer: Tokenizer) -> Manifest:
             log.info("%s already holds these records.", config.folder)
             publish_sets(config.folder, {writer.name: earlier}, tokenizer.model_bytes)
             return earlier
-        present.pop(writer.manifest_path, None)
-        warn_of_overlap(config, present, tasks=[config.task])
+        warn_of_overlap(config, {config.task: writer.name})
         writer.recover()
         if writer.shards:
             log.info("Continuing after the %d shards that are complete.", len(writer.shards))
@@ -98,14 +103,25 @@ def warn_of_unknown_tokens(share: float) -> bool:
     return are_many
 
 
-def warn_of_overlap(config: PrepareConfig, present: dict[str, Manifest], tasks: Container[int]) -> None:
-    for path, other in present.items():
-        may_overlap = other.task in tasks or other.num_task != config.num_task
-        if may_overlap and (other.split, other.pass_id) == (config.split, config.pass_id):
-            log.warning(
-                "Adding to the records of an earlier run; training reads both. To replace them, delete %s*",
-                path.removesuffix(MANIFEST_SUFFIX),
-            )
+def warn_of_overlap(config: PrepareConfig, names: Mapping[int, str]) -> None:
+    """`names` are those of this run's sets, by task. Other sets may hold the same text, unless they are other tasks."""
+    ours, earlier = set(names.values()), []
+    for path, other in check_folder(config.folder, config.settings).items():
+        stem = path.removesuffix(MANIFEST_SUFFIX)
+        is_shared_alike = (other.num_task, other.cut_files) == (config.num_task, config.cut_files)
+        is_same_pass = (other.split, other.pass_id) == (config.split, config.pass_id)
+        if (
+            is_same_pass
+            and os.path.basename(stem) not in ours
+            and (other.task in names or not is_shared_alike)
+        ):
+            earlier.append(f"{stem}*")
+    if earlier:
+        more = f" and {len(earlier) - _SETS_TO_NAME:,} more sets" if len(earlier) > _SETS_TO_NAME else ""
+        log.warning(
+            "Adding to the records of an earlier run; training reads both. "
+            f"To replace them, delete {' '.join(earlier[:_SETS_TO_NAME])}{more}"
+        )
 
 
 def log_summary(counts: Counter[str]) -> None:

@@ -34,7 +34,9 @@ class PrepareConfig:
     from_raw_text: bool = setting(True, "If False, each line holds ids, with spaces between them.")
     split: str = setting("train", "What the records are for: train, dev or test.", essential=True)
     task: int = setting(0, "Which of the `num_task` tasks this is, from 0.", 0)
-    num_task: int | None = setting(None, "How many tasks share the corpus.", 1)
+    num_task: int | None = setting(
+        None, "How many tasks share the corpus. Left out, `cut_files` makes one per 8 MiB.", 1
+    )
     pass_id: int = setting(0, "Each pass over a corpus has its own random draws.", 0, INT64_MAX)
     seed: int = setting(0, "The seed of all random draws.", 0, INT64_MAX)
     workers: int | None = setting(None, "Processes. Default: one a core, fewer for a small corpus.", 1, 1024)
@@ -42,7 +44,9 @@ class PrepareConfig:
     chunks_per_shard: int = 32
     reading: ReadOptions = dataclasses.field(default_factory=ReadOptions)  # not hashed, as the text itself is
     cut_files: bool = setting(  # nor is this, for the same reason
-        False, "Give the tasks even shares, by cutting files where a document ends. It changes the records."
+        False,
+        "Give the tasks even shares, by cutting files where a document ends, and run all of them unless "
+        "`task` is given. It changes the records. With `runner`, it is on unless `num_task` is given.",
     )
 
     def __post_init__(self) -> None:

@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import logging
 import re
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from xlnet.data_utils.io.corpus import document_boundary, find_files
 from xlnet.data_utils.io.text_files import FilePart, can_be_cut, open_binary
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.errors import InputError
+
+log = logging.getLogger(__name__)
 
 BYTES_PER_TASK, MOST_TASKS = 8 << 20, 4096  # unless `num_task` is given
 _SEARCH_BYTES = 1 << 16
@@ -62,6 +65,12 @@ def _even_shares(paths: Sequence[str], config: PrepareConfig) -> list[Share]:
         raise InputError(
             f"{config.input_glob} has too few places to cut it into {count} even shares; {len(cuts)} were found. "
             "Only plain text that isn't compressed is cut, where a document ends. Lower `num_task`, or leave it out."
+        )
+
+    if (largest := max(end - begin for begin, end in itertools.pairwise([*cuts, total]))) > 4 * total / count:
+        log.warning(
+            f"One task has {largest / total:.0%} of the corpus, so the others will wait for it. Only plain text "
+            "that isn't compressed is cut, where a document ends. Unpack or split the largest files."
         )
 
     def parts(begin: int, end: int) -> Share:

@@ -99,7 +99,9 @@ class TaskRecords:
                 )
 
     def manifest(self, writer: RecordWriter) -> Manifest:
-        return Manifest(shards=tuple(writer.shards), **fields_in(Manifest, vars(self.config)))
+        fields = fields_in(Manifest, vars(self.config))
+        fields["cut_files"] &= self.config.num_task != 1
+        return Manifest(shards=tuple(writer.shards), **fields)
 
     def counts(self, writer: RecordWriter, stats: Sequence[FileStats]) -> Counter[str]:
         settings, progress = self.config.settings, writer.progress

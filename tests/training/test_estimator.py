@@ -250,3 +250,19 @@ def test_a_loss_that_has_not_moved_is_warned_of(caplog):
     assert not caplog.records
     loop._warn_if_flat([0.69, 0.7, 0.68, 0.7, 0.69])
     assert "`learning_rate`" in caplog.text
+
+
+@pytest.mark.eager
+def test_early_stopping_goes_by_the_tasks_first_score_unless_one_is_named(tmp_path):
+    class Scored(LinearTask):
+        def score_names(self):
+            return ["eval_loss"]
+
+    held_out = LinearTask().input(DATA | {"y": -DATA["y"]}, batch_size=50)  # training only makes it worse
+    with pytest.raises(xlnet.InputError, match="needs `metric_for_best_model`"):
+        train(tmp_path / "a", xlnet.hooks.Evaluate(held_out, early_stopping_patience=2), task=LinearTask)
+    estimator = train(
+        tmp_path / "b", xlnet.hooks.Evaluate(held_out, every=2, early_stopping_patience=2), task=Scored
+    )
+    assert [line["step"] for line in metrics_of(tmp_path / "b/eval")] == [2, 4, 6]
+    assert estimator.step == 2

@@ -12,7 +12,7 @@ from xlnet.tasks import classification
 from xlnet.tasks.classification.builtin import OWN_TASK, find_task
 from xlnet.tasks.classification.joint import JointTask
 from xlnet.tasks.classification.labels import Labels, allowed_problems
-from xlnet.tasks.classification.metrics import default_metrics, format_details
+from xlnet.tasks.classification.metrics import default_metrics
 from xlnet.tasks.classification.stored_heads import stored_labels
 
 FILE_FLAGS = (
@@ -108,11 +108,6 @@ def task_settings(flags: Flags, steps: Steps, model: StoredModel | None, train: 
         name = names[0] if names else OWN_TASK
         settings |= {"task_name": name, "cls_scope": flags.cls_scope or name}
     return settings
-
-
-def print_details(metrics: dict[str, Any]) -> None:
-    if details := format_details(metrics):
-        print(f"\n{details}")
 
 
 def _task_names(flags: Flags) -> list[str]:

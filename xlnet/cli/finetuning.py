@@ -10,6 +10,7 @@ from xlnet.cli.flags import Flags, from_flags
 from xlnet.cli.run_flags import Steps, print_metrics
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.storage import StoredModel, open_model
+from xlnet.tasks.classification.metrics import format_details
 from xlnet.tasks.inputs import InputOptions
 from xlnet.training.best_model import sign_of
 from xlnet.training.reporting import RESULTS_FILE
@@ -31,7 +32,7 @@ class FineTuningScript:
     """Calls an Estimator as the shared flags say, and prints the results."""
 
     def __init__(self, estimator: Estimator[Any], flags: Flags, steps: Steps) -> None:
-        self.estimator, self.task, self.flags = estimator, estimator.task, flags
+        self.estimator, self.task, self.flags, self.steps = estimator, estimator.task, flags, steps
         self.ensemble = _ensemble(flags, steps)
         self.validation = from_flags(Validation, flags)
         self.validation.metric(self.task)  # refuses an unknown one now
@@ -42,6 +43,15 @@ class FineTuningScript:
         )
         for other in [flags.predict_ckpt] if predicts_with_another else self.ensemble:
             self.task.check_compatible(open_model(other))
+
+    def take_steps(self, train: Any, dev: Any, new: Any) -> None:
+        """Trains, evaluates and predicts, as far as the flags ask for each."""
+        if self.steps.train:
+            self.train(train, dev)
+        if self.steps.evaluate:
+            self.evaluate(dev)
+        if self.steps.predict:
+            self.predict(new)
 
     def input(self, data: Any, batch_size: int) -> Input:
         """Returns the same input for the same data, so that it is tokenized once."""
@@ -62,8 +72,8 @@ class FineTuningScript:
         held_out = self.input(dev, flags.eval_batch_size) if dev else None
         self.estimator.train(train, optimizer, hooks=self.validation.hooks(self.task, held_out))
 
-    def evaluate(self, data: Any) -> dict[str, Any]:
-        """Prints and returns the metrics: with --eval_all_ckpt, those of the best checkpoint."""
+    def evaluate(self, data: Any) -> None:
+        """Prints the metrics: with --eval_all_ckpt, those of the best checkpoint."""
         dev, folder = self.input(data, self.flags.eval_batch_size), self.flags.model_dir
         if self.flags.eval_all_ckpt:
             scored: list[dict[str, Any]] = [
@@ -78,7 +88,8 @@ class FineTuningScript:
         else:
             metrics = self.estimator.evaluate(dev, checkpoint=self.ensemble)
         print_metrics(metrics)
-        return metrics
+        if details := format_details(metrics):
+            print(f"\n{details}")
 
     def predict(self, data: Any) -> None:
         """Writes the predictions, and prints the paths of their files."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xlnet import Estimator
-from xlnet.cli import classifier_flags, finetuning, finetuning_flags, run_flags
+from xlnet.cli import finetuning, finetuning_flags, run_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
 from xlnet.data_utils.io.tables import ReadOptions
@@ -56,13 +56,7 @@ def main(flags: Flags) -> None:
     if dev:
         task.check_examples(dev, "eval")  # before training
 
-    script = finetuning.FineTuningScript(Estimator(task, run), flags, steps)
-    if steps.train:
-        script.train(train, dev)
-    if steps.evaluate:
-        classifier_flags.print_details(script.evaluate(dev))
-    if steps.predict:
-        script.predict(new)
+    finetuning.FineTuningScript(Estimator(task, run), flags, steps).take_steps(train, dev, new)
 
 
 def _read(flags: Flags, file_flag: str, labels: Sequence[str] | None) -> tagging.Dataset:

@@ -26,8 +26,8 @@ from xlnet.modeling.kernels import forward_only
 from xlnet.modeling.weights import weight_arrays
 from xlnet.settings import check_choice
 from xlnet.tasks.base import XLNetTask
-from xlnet.tasks.finetuning import FineTuningTask, Serve, TextSignature
-from xlnet.tasks.serving import DEFAULT, pair_signatures
+from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.serving import DEFAULT, Serve, TextSignature, pair_signatures
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ _LARGEST_GAP = {None: 1e-3, "int8": 0.5}
 def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quantize: str | None) -> float:
     """Writes the task's model, if there is one, and the encoder. Returns the largest gap from the model's outputs."""
     for package in ("onnx", "onnxruntime"):
-        lazy.required(package, "xlnet-tf2[onnx]")
+        lazy.required(package, extra="onnx")
     from xlnet.modeling.onnx.backbone import Backbone
     from xlnet.modeling.onnx.graph import Graph, WeightFile
     from xlnet.modeling.onnx.heads import Heads

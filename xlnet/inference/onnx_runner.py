@@ -66,7 +66,7 @@ class OnnxRunner(Runner):
     def _session(self, name: str) -> Any:
         with self.lock:
             if name not in self._sessions:
-                runtime = lazy.required("onnxruntime", "onnxruntime")
+                runtime = lazy.required("onnxruntime")
                 options, path = runtime.SessionOptions(), os.path.join(self._folder, name)
                 options.log_severity_level = 4
                 options.enable_mem_pattern = (

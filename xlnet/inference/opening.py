@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def open_runner(setup: ModelSetup, settings: InferenceConfig) -> Runner:
     if setup.start and setup.start.is_onnx:
         return OnnxRunner(setup, settings)
-    lazy.required("tensorflow", "xlnet-tf2")
+    lazy.required("tensorflow", extra="")
     from xlnet.inference.keras_runner import KerasRunner
 
     return KerasRunner(setup, settings)

@@ -7,15 +7,15 @@ import copy
 import dataclasses
 import logging
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
-from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, Spec
+from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, check_feature
 from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.data_utils.io.tables import rows_of
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -24,31 +24,21 @@ from xlnet.lazy import keras, tf
 from xlnet.modeling.config import XLNetOptions
 from xlnet.progress import progress_bar
 from xlnet.settings import check_settings, fields_in, setting, type_of
-from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.inputs import InputOptions, feature_batches
 from xlnet.tasks.layer_tuning import LayerTuning
+from xlnet.tasks.overlap import Overlap
+from xlnet.tasks.serving import ServedTask
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
 from xlnet.training.task import Batches, Input, InputContext, Mode, Weight
 
 if TYPE_CHECKING:
-    from xlnet.data_utils.graph_tokenizer import GraphTokenizer
     from xlnet.modeling.backbone import XLNet
-    from xlnet.modeling.onnx.heads import Heads, Outputs
 
 
 log = logging.getLogger(__name__)
 
 _EXAMPLES_AT_ONCE = 1024
 _ALARMING_UNKNOWN_SHARE = 0.05
-
-
-Serve = Callable[[Tensors], Tensors]
-
-
-class TextSignature(NamedTuple):
-    ranks: Mapping[str, int]  # of each input
-    serve: Serve
-    is_for_one: bool = False  # `serve` takes one example, without the batch's axis
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +57,7 @@ class Prediction:
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
-class FineTuningTask(LayerTuning, XLNetTask):
+class FineTuningTask(LayerTuning, ServedTask):
     """A head on a pretrained XLNet. Make one with `from_pretrained`; docs/python.md shows a subclass.
 
     A subclass gives `build_head`, `features`, `feature_specs`, `loss`, `infer`, `metrics` and, if it likes,
@@ -82,14 +72,14 @@ class FineTuningTask(LayerTuning, XLNetTask):
     """
 
     feature_specs: ClassVar[Mapping[str, tf.TensorSpec]] = {}
-    exports_strings_unasked: ClassVar[bool] = True
+    _found_fields: ClassVar[tuple[str, ...]] = ()  # those that the model or the data decide, and no user
 
     setup: ModelSetup = dataclasses.field(repr=False)
     max_seq_length: int = setting(128, "Inputs are cut to this many tokens.", 5, 16_384, essential=True)
 
     def __post_init__(self) -> None:
         check_settings(self)
-        self._trained_on: set[int] = set()
+        self._overlap = Overlap()
         config = self.setup.config
         if self.freeze_layers > config.n_layer:
             raise InputError(f"`freeze_layers={self.freeze_layers}`, but the model has {config.n_layer}.")
@@ -127,7 +117,13 @@ class FineTuningTask(LayerTuning, XLNetTask):
             *dataclasses.fields(XLNetOptions),
             *dataclasses.fields(ModelOverrides),
         )
-        return {field.name for field in fields} - {"setup", "mem_len", "reuse_len", "bi_data"}
+        return {field.name for field in fields} - {
+            "setup",
+            "mem_len",
+            "reuse_len",
+            "bi_data",
+            *cls._found_fields,
+        }
 
     @classmethod
     def from_setup(cls, setup: ModelSetup, stored: Mapping[str, Any], **settings: Any) -> Self:
@@ -237,6 +233,10 @@ class FineTuningTask(LayerTuning, XLNetTask):
             )
         return weights
 
+    def for_serving(self) -> FineTuningTask:
+        """Returns a copy that can be given a model of its own, to export."""
+        return copy.copy(self)
+
     def warm_start(self, *, for_training: bool) -> int:
         if for_training and not self.setup.start:
             log.warning("There is no `init_checkpoint`, so training starts from random weights.")
@@ -276,7 +276,7 @@ class FineTuningTask(LayerTuning, XLNetTask):
         specs = self.layout(examples, "train").specs
         for example in examples:
             feature = self.features(example)
-            _check_feature(feature, specs, self.max_seq_length)
+            check_feature(feature, specs, self.max_seq_length)
             stats["unlabelled"] += len(feature) < len(specs)
             types = {name: float if tf.as_dtype(specs[name].dtype).is_floating else int for name in feature}
             yield {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
@@ -301,28 +301,9 @@ class FineTuningTask(LayerTuning, XLNetTask):
             self.layout(examples, mode).length,
         )
 
-    def score_names(self) -> Sequence[str]:
-        """Returns the metrics that may say which model is best, the default first."""
-        raise NotImplementedError("name the metric with hooks.Evaluate(metric_for_best_model=...)")
-
     def texts_of(self, example: Any) -> Hashable:
         """Returns what makes two examples the same, or None if that isn't known."""
         return None
-
-    def _check_overlap(self, examples: Any, mode: Mode) -> None:
-        keys = (
-            [hash(key) for each in examples if (key := self.texts_of(each)) is not None]
-            if isinstance(examples, list)
-            else []
-        )
-        if mode == "train":
-            self._trained_on = set(keys)
-        elif seen := [index for index, key in enumerate(keys) if key in self._trained_on]:
-            log.warning(
-                f"{len(seen):,} of the {len(keys):,} examples to evaluate on are in the training data too, such as "
-                f"{self.texts_of(examples[seen[0]])!r:.60}, so the scores flatter the model. Remove them, or use "
-                "`validation_split`, which keeps equal texts together."
-            )
 
     def buckets(self, options: InputOptions, features: FeatureFiles) -> list[int]:
         """Returns the lengths to pad to."""
@@ -340,8 +321,9 @@ class FineTuningTask(LayerTuning, XLNetTask):
                 f"{stats['unlabelled']:,} examples lack one of {', '.join(self.feature_specs)}, "
                 "so they can only be predicted."
             )
-        if mode != "predict":
-            self._check_overlap(source.data, mode)
+        if mode != "predict" and isinstance(source.data, list):
+            note = self._overlap.note_training if mode == "train" else self._overlap.warn_of_evaluation
+            note(map(self.texts_of, source.data))
         log.info("%s: %s", mode, self.summarize(features, mode))
         if stats["unknown"] > _ALARMING_UNKNOWN_SHARE * stats["pieces"]:
             share = stats["unknown"] / stats["pieces"]
@@ -351,39 +333,3 @@ class FineTuningTask(LayerTuning, XLNetTask):
         return feature_batches(
             source, context, features, self.layout(source.data, mode), self.buckets(source.options, features)
         )
-
-    # Serving.
-
-    def for_serving(self) -> FineTuningTask:
-        """Returns a copy that can be given a model of its own, to export."""
-        return copy.copy(self)
-
-    def serve(self, inputs: Tensors) -> Tensors:
-        """Returns what a SavedModel gives for `token_ids`, `segment_ids` and `padding_mask`."""
-        return self.infer(inputs)
-
-    def text_signatures(self, tokenizer: GraphTokenizer, from_ids: Serve) -> dict[str, TextSignature]:
-        """Returns a SavedModel's signatures that take strings. `from_ids` is `serve`."""
-        return {}
-
-    def onnx_outputs(self, heads: Heads) -> Outputs:
-        """Adds the task's head to an ONNX graph, and returns the outputs of `infer`."""
-        raise InputError("a task of your own has no ONNX form. Export it as a SavedModel.")
-
-
-def _check_feature(feature: Feature, specs: Mapping[str, Spec], max_seq_length: int) -> None:
-    if not TEXT_SPECS.keys() <= feature.keys() <= specs.keys():
-        raise InputError(
-            f"`features` gave {', '.join(feature)}; it must give what `pack` does, and only `feature_specs` besides."
-        )
-    if (length := len(feature["token_ids"])) > max_seq_length:
-        raise InputError(
-            f"`features` gave {length} tokens, and `max_seq_length` is {max_seq_length}. Cut them with `pack`."
-        )
-    for name, value in feature.items():
-        if (shape := list(np.shape(value))) != (
-            wanted := [length if size is None else size for size in specs[name].shape]
-        ):
-            raise InputError(
-                f"`features` gave {name} of shape {shape}, where `feature_specs` and the tokens make it {wanted}."
-            )

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 
-from xlnet.lazy import tf
+from xlnet.lazy import install_command, tf
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def set_up(*, tf32: bool = True) -> None:
     if has_driver and not tf.config.list_physical_devices("GPU") and not _are_hidden():
         log.warning(
             "This machine has an NVIDIA driver, but TensorFlow sees no GPU, so the CPU does the work. Install "
-            "the CUDA libraries with `pip install 'xlnet-tf2[cuda]'`. "
+            f"the CUDA libraries with `{install_command('cuda')}`. "
             "CUDA_VISIBLE_DEVICES=-1 chooses the CPU without this warning."
         )
 

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class HookContext:
-    """What a hook can see of a run, and ask of it.
+    """What a hook can see of a run, and ask of it. Only an Estimator makes one.
 
     Attributes:
         step: The number of finished steps.
@@ -75,7 +75,8 @@ class Evaluate(Hook):
         every: The steps between evaluations. By default, those of an epoch.
         metric_for_best_model: The metric that decides, such as "eval_accuracy". Higher is better, unless its name
             ends in loss, perplexity, error, mse, rmse or mae.
-        early_stopping_patience: Training ends after this many evaluations in a row without a better score.
+        early_stopping_patience: Training ends after this many evaluations in a row without a better score. With no
+            metric named, it goes by the task's first, as the flag does.
         restore_best: Whether a run with such a metric ends with the best weights, in the Estimator and in `model_dir`.
     """
 
@@ -90,14 +91,18 @@ class Evaluate(Hook):
     ) -> None:
         for name, value in (("every", every), ("early_stopping_patience", early_stopping_patience)):
             check_range(name, 1 if value is None else value, 1, None)
-        if early_stopping_patience and not metric_for_best_model:
-            raise InputError("`early_stopping_patience` needs `metric_for_best_model`, the metric to go by.")
         self.data, self._every, self.metric = data, every, metric_for_best_model
         self.patience, self.restore_best = early_stopping_patience, restore_best
 
     def before_training(self, context: HookContext) -> None:
         self.every = self._every or context.steps_per_epoch
         batches, _ = context._prepare(self.data)  # so that bad data stops the run now
+        if self.patience and not self.metric:
+            if not (names := context._best.task.score_names()):
+                raise InputError(
+                    "`early_stopping_patience` needs `metric_for_best_model`, the metric to go by."
+                )
+            self.metric = names[0]
         if self.metric:
             context._best.require(evaluation=batches.settings, metric=self.metric.removeprefix("eval_"))
             context._should_restore_best |= self.restore_best

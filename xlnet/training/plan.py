@@ -49,7 +49,7 @@ def plan_training(train_step: TrainStep, checkpoints: Checkpoints, batches: Batc
     start = time.monotonic()
     memory = _compile(train_step, batch, len(slots))
     return Plan(
-        parameters=sum(weight.variable.shape.num_elements() for weight in train_step.task.weights.values()),
+        parameters=_parameters(train_step),
         devices=f"{devices.replicas} {devices.kind} on {devices.hosts} host{'s' if devices.hosts > 1 else ''}",
         global_batch=batches.batch_size,
         examples_per_host=batches.batch_size // devices.hosts,
@@ -61,6 +61,22 @@ def plan_training(train_step: TrainStep, checkpoints: Checkpoints, batches: Batc
         estimated_gb_per_replica=memory and memory / 1e9,
         compile_seconds=time.monotonic() - start,
     )
+
+
+def log_plan(train_step: TrainStep, batches: Batches, steps: range) -> None:
+    devices, micro_batches = train_step.devices, train_step.run.grad_accum_steps
+    log.info(
+        f"{_parameters(train_step):,} parameters. Global batch {batches.batch_size}: "
+        f"{devices.replica_batch_size(batches.batch_size)} examples a replica on {devices.replicas} {devices.kind}"
+        + (f", in {micro_batches} micro-batches." if micro_batches > 1 else ".")
+    )
+    log.info(
+        f"{steps.stop} steps make {steps.stop * batches.batch_size / batches.size:.1f} passes over the data."
+    )
+
+
+def _parameters(train_step: TrainStep) -> int:
+    return sum(weight.variable.shape.num_elements() for weight in train_step.task.weights.values())
 
 
 def _compile(train_step: TrainStep, batch: dict[str, tf.Tensor], batch_size: int) -> int | None:

@@ -113,6 +113,10 @@ class Task(abc.ABC):
     def metrics(self, examples: Any, outputs: Arrays) -> dict[str, Any]:
         """Returns scores by name, from all examples and their outputs of `infer`, in input order."""
 
+    def score_names(self) -> Sequence[str]:
+        """Returns the metrics that may say which model is best, the default first."""
+        return ()
+
     def predictions(self, examples: Any, outputs: Arrays) -> Sequence[Any]:
         """Returns a result for each example: by default, a dict of its outputs of `infer`."""
         return [dict(zip(outputs, values, strict=True)) for values in zip(*outputs.values(), strict=True)]

@@ -124,6 +124,89 @@ def test_an_interrupted_run_is_never_read_and_its_rerun_does_what_is_missing(
     assert done == {path: path.stat().st_mtime_ns for path in done} != {}
 
 
+def test_a_reader_that_looks_while_the_manifests_are_written_never_gets_only_some(
+    config, tokenizer, monkeypatch
+):
+    job, listdir = Job.of(config, tokenizer), files.listdir
+    written = [job.write(job.check(task)) for task in range(3)]
+    job.publish(written)
+    midway = [f"{written[0].name}.manifest.json", f"{written[0].name}.unfinished"]
+    first_listing = iter([midway])
+    monkeypatch.setattr(
+        files,
+        "listdir",
+        lambda folder: next(first_listing, listdir(folder)) if folder == config.folder else [],
+    )
+    with pytest.raises(InputError, match="has not finished"):
+        open_records("out")
+
+
+def test_a_run_that_is_refused_at_its_end_leaves_the_folder_readable(config, tokenizer):
+    late = Job.of(
+        dataclasses.replace(config, settings=dataclasses.replace(config.settings, bi_data=False)), tokenizer
+    )
+    written = [late.write(late.check(task)) for task in range(3)]
+    count = sum(manifest.count for manifest in prepare_all_tasks(config, tokenizer))
+    with pytest.raises(InputError, match="was prepared with bi_data"):
+        late.publish(written)
+    assert open_records("out").example_count == count
+
+
+def test_a_task_whose_twin_publishes_meanwhile_ends_well(config, tokenizer, monkeypatch):
+    job, rename = Job.of(config, tokenizer), files.gfile.rename
+
+    def after_the_twin(*paths, **options):
+        monkeypatch.setattr(files.gfile, "rename", rename)
+        prepare_all_tasks(config, tokenizer)
+        rename(*paths, **options)
+
+    monkeypatch.setattr(files.gfile, "rename", after_the_twin)
+    assert job.write(job.check(0)).manifest.count
+    assert contents(Path("out")) == whole(config, tokenizer)
+
+
+def test_tasks_that_shared_the_corpus_out_differently_are_not_taken_for_a_whole(xlnet_command):
+    assert "--task=0 of 2" in xlnet_command("prepare", **flags_for("out", num_task=2)).err
+    log = xlnet_command("prepare", **flags_for("out", num_task=2, task=1, cut_files=True)).err
+    assert "Adding to the records of an earlier run" in log
+    assert xlnet_command("inspect", "out").err.count("Only 1 of the 2 tasks") == 2
+
+
+def test_an_edited_corpus_is_warned_of_once_and_before_it_is_written(xlnet_command):
+    xlnet_command("prepare", **flags_for("out", num_task=3, cut_files=True))
+    Path("corpus/3.txt").write_text(corpus(3, seed=3))
+    log = xlnet_command("prepare", **flags_for("out", num_task=3, cut_files=True)).err
+    assert log.count("Adding to the records") == 1
+    assert log.index("Adding to the records") < log.index("Writing records")
+
+
+def test_python_reads_only_the_training_split_unless_another_is_named():
+    counts = {
+        split: pretraining.prepare(
+            f"corpus/{number}.txt", sp_path="spiece.model", save_dir="out", seq_len=32, split=split
+        )
+        for number, split in enumerate(("train", "dev"))
+    }
+    assert pretraining.read("out").example_count == counts["train"]
+    assert pretraining.read("out", split=None).example_count == sum(counts.values())
+
+
+def test_a_pipe_and_a_name_that_is_not_utf_8_are_refused(xlnet_command):
+    os.mkfifo("pipe")
+    flags = flags_for("out", input_glob="corpus,pipe", cut_files=True)
+    assert "pipe is a pipe" in xlnet_command("prepare", **flags, expect=2).err
+    Path(os.fsdecode(b"caf\xe9.txt")).write_text("A text.")
+    command = [sys.executable, "-m", "xlnet", "prepare", *as_arguments(flags_for("out", input_glob="*.txt"))]
+    done = subprocess.run(command, capture_output=True, text=True)  # it lists files without TensorFlow
+    assert (done.returncode, "isn't UTF-8" in done.stderr) == (2, True)
+
+
+def test_the_stored_records_of_a_cut_file_open_whole(caplog):
+    records = open_records(Path(__file__).parents[2] / "stored/cut_files-v1")
+    assert len(list(records.examples())) == records.example_count == 12
+    assert not caplog.text
+
+
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
@@ -165,6 +248,13 @@ class TestOnBeam:
         ).err
         assert error.startswith("error: corpus/9.txt:18001: ")
         assert not contents(Path("out"))
+
+    def test_dataflow_is_not_started_on_local_paths(self, xlnet_command, monkeypatch):
+        monkeypatch.setattr(beam_pipeline, "_new_pipeline", lambda *_: pytest.fail("it would be paid for"))
+        assert (
+            "can't reach out"
+            in xlnet_command("prepare", **flags_for("out", runner="DataflowRunner"), expect=2).err
+        )
 
     def test_an_unknown_runner_is_refused(self, xlnet_command):
         assert "--runner=Rnner" in xlnet_command("prepare", **flags_for("out", runner="Rnner"), expect=2).err

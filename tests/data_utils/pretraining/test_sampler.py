@@ -9,11 +9,10 @@ import xlnet
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.sampler import (
-    SPAN_UNITS,
     sample_targets_and_order,
     shorter_part,
 )
-from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
+from xlnet.data_utils.pretraining.sampler_config import SPAN_UNITS, SamplerConfig
 from xlnet.errors import InputError
 from xlnet.symbols import CLS_ID, PAD_ID, SEP_ID
 

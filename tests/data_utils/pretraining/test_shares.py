@@ -94,3 +94,13 @@ def test_a_fault_in_a_later_share_is_named_by_its_line_in_the_file(tmp_path, fau
     *_, [last] = share_out(path, num_task=4)
     with pytest.raises(InputError, match="/a:778: "):
         CorpusReader(None, "auto", from_raw_text=True, use_eod=True).file_stats(last)
+
+
+def test_a_large_file_that_cannot_be_cut_is_warned_of(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(shares, "BYTES_PER_TASK", 100)
+    (tmp_path / "plain.txt").write_text(text := "\n\n".join(DOCUMENTS))
+    assert len(share_out(tmp_path / "plain.txt")) > 20
+    assert not caplog.text
+    (tmp_path / "packed.gz").write_bytes(gzip.compress(text.encode()))
+    assert len(share_out(tmp_path / "packed.gz")) == 1
+    assert "One task has 100% of the corpus" in caplog.text

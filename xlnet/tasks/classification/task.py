@@ -36,8 +36,9 @@ from xlnet.tasks.classification.outputs import (
     write_file_predictions,
     write_task_predictions,
 )
-from xlnet.tasks.finetuning import FineTuningTask, Prediction, Serve, TextSignature
+from xlnet.tasks.finetuning import FineTuningTask, Prediction
 from xlnet.tasks.inputs import InputOptions
+from xlnet.tasks.serving import Serve, TextSignature, pair_signatures
 from xlnet.tasks.setup import ModelSetup
 from xlnet.training.task import Loss, Mode
 
@@ -61,9 +62,11 @@ class ClassificationTask(FineTuningTask):
         labels: A Dataset's `labels`, or the names of the classes.
         task_name: In place of `labels`, a task of the paper, such as "sst-2". Several, as in "sst-2,rte", are
             trained jointly, and `input` then takes a list of their Datasets.
+        metric_names: The scores that evaluation gives, such as "eval_macro_f1". By default, those of the task.
     """
 
     kind = "classification"
+    _found_fields = ("head", "is_pair", "columns")
 
     labels: Labels
     task_name: str = OWN_TASK
@@ -317,8 +320,6 @@ class ClassificationTask(FineTuningTask):
         return {"logits": logits, "probabilities": tf.nn.softmax(logits), "label": label}
 
     def text_signatures(self, tokenizer: GraphTokenizer, from_ids: Serve) -> dict[str, TextSignature]:
-        from xlnet.tasks.serving import pair_signatures
-
         if self.long_text != "head":
             raise InputError(
                 f"a SavedModel's own tokenizer can't follow `long_text={self.long_text}`. Export it with "

@@ -1,6 +1,6 @@
 """Pretraining on the records of `xlnet prepare`.
 
-records = pretraining.read("records", split="train")
+records = pretraining.read("records")
 task = pretraining.Task(xlnet.XLNetConfig.base(), records, mem_len=384)
 """
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import tensorflow as tf
@@ -141,6 +141,9 @@ class PretrainingTask(XLNetTask):
         metrics = {"eval_loss": loss, "eval_perplexity": math.exp(min(loss, 700)), "eval_targets": targets}
         others = ("next_sentence_loss", "next_sentence_accuracy") if self.next_sentence else ()
         return metrics | {f"eval_{name}": float(outputs[name].mean(dtype=float)) for name in others}
+
+    def score_names(self) -> Sequence[str]:
+        return "eval_loss", "eval_perplexity"
 
     def initial_state(self, batch_size: int) -> Tensors:
         if not (mem_len := self.setup.options.mem_len):

@@ -22,9 +22,10 @@ from xlnet.modeling.config import SummaryConfig
 from xlnet.settings import same_as, setting
 from xlnet.symbols import MASKED_LOGIT, UNK_ID
 from xlnet.tasks.baselines import warn_of_baselines
-from xlnet.tasks.finetuning import FineTuningTask, Prediction, Serve, TextSignature
+from xlnet.tasks.finetuning import FineTuningTask, Prediction
 from xlnet.tasks.race.answers import LETTERS
 from xlnet.tasks.race.data import LEVELS, Dataset, Question, unanswered
+from xlnet.tasks.serving import Serve, TextSignature
 from xlnet.training.task import Loss, Mode
 
 if TYPE_CHECKING:

@@ -18,7 +18,8 @@ from xlnet.lazy import keras, tf
 from xlnet.modeling.checkpoints.huggingface.config import SIMPLE_SPAN
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import fields_in, same_as, setting
-from xlnet.tasks.finetuning import FineTuningTask, Serve, TextSignature
+from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.serving import Serve, TextSignature
 from xlnet.tasks.setup import ModelSetup
 from xlnet.tasks.squad import metrics, threshold
 from xlnet.tasks.squad.data import Dataset, Question, trainable, unanswered
@@ -52,6 +53,7 @@ class SquadTask(FineTuningTask):
     """
 
     kind = threshold.KIND
+    _found_fields = ("head", "allow_no_answer")
     exports_strings_unasked = False  # users load its SavedModels without tensorflow-text
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-6}
 

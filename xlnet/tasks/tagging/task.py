@@ -22,8 +22,10 @@ from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.lazy import keras, tf
 from xlnet.modeling.checkpoints.storage import StoredModel
+from xlnet.settings import same_as
 from xlnet.symbols import UNK_ID
-from xlnet.tasks.finetuning import FineTuningTask, Serve, TextSignature
+from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.serving import DEFAULT, Serve, TextSignature
 from xlnet.tasks.setup import ModelSetup
 from xlnet.tasks.tagging import entities
 from xlnet.tasks.tagging.conll import Columns
@@ -72,6 +74,9 @@ class TaggingTask(FineTuningTask):
 
     kind = "tagging"
 
+    max_seq_length: int = same_as(
+        FineTuningTask, "max_seq_length", help="A longer sentence is read in windows of so many tokens."
+    )
     labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -274,7 +279,7 @@ class TaggingTask(FineTuningTask):
         def serve(inputs: Tensors) -> Tensors:
             return tag(inputs, tokenizer, from_ids, self.labels, self.max_seq_length)
 
-        return dict.fromkeys(("serving_default", "text"), TextSignature({"text": 1}, serve, is_for_one=True))
+        return dict.fromkeys((DEFAULT, "text"), TextSignature({"text": 1}, serve, is_for_one=True))
 
     def onnx_outputs(self, heads: Heads) -> Outputs:
         return heads.token_logits()
