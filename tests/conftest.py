@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import gc
 import logging
 import os
 from pathlib import Path
@@ -21,6 +22,7 @@ SLOWEST = (
     "tpu",
     "replicas",
     "docs",
+    "new_york",
     "defaults",
     "recipes",
     "run_classifier",
@@ -37,6 +39,7 @@ def pytest_sessionstart(session):
     import tensorflow as tf
 
     shortcuts.trace_without_stacks()
+    shortcuts.end_iterators_at_once()
     # Virtual devices must be made before TensorFlow first runs anything. Tests ask for them by count.
     tf.config.set_visible_devices([], "GPU")
     tf.config.set_logical_device_configuration(
@@ -48,6 +51,7 @@ def pytest_collection_modifyitems(items):
     """Slow files go first, so that no process is left alone with one at the end."""
     places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    gc.freeze()  # the modules stay to the end, so no collection needs to walk them
 
 
 @pytest.fixture(scope="session")

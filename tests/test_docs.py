@@ -25,11 +25,14 @@ RUN_AS_WRITTEN = ("using.md", "serving.md", *GUIDES)
 SMALLER = {
     "XLNetConfig.base(records.tokenizer.vocab_size)": "XLNetConfig(n_token=200, **TINY_SIZES)",
     "train_steps=100_000": "train_steps=2",
+    "train_steps=100))": "train_steps=2))",
+    'model_dir="capitals"': 'model_dir="capitals", jit_compile=False',
+    "strategy=tf.distribute.get_strategy()": "strategy=tf.distribute.get_strategy(), jit_compile=False",
     "batch_size=2048": "batch_size=4",
     "num_train_epochs=3,": "num_train_epochs=1, jit_compile=False,",
 }
 # The guides' runs are cut short, and their corpus has few words.
-SHORTER = {"--train_steps": 2, "--num_train_epochs": 1, "--vocab_size": 200}
+SHORTER = {"--train_steps": 2, "--num_train_epochs": 1, "--vocab_size": 200, "--n_layer": 1}
 
 
 def commands(page):

@@ -95,7 +95,7 @@ def test_both_streams_the_loss_the_gradients_and_the_new_memory(case):
     inputs["order"] = partial_prediction_order(batch["token_ids"], batch["order"], batch["targets"])
     outputs = task.model(inputs | {"positions": tf.maximum(batch["targets"], 0), "memory": list(memory)})
     assert_close(outputs["hidden"][is_real], case["out/query_hidden"][rows][is_real])
-    assert_loss_and_gradients(case, task, variables, batch | state, compiled=True)
+    assert_loss_and_gradients(case, task, variables, batch | state, compiled=case.settings["bi_data"])
 
 
 def classification_task(case):

@@ -22,7 +22,15 @@ READERS = {
 }
 
 
-@pytest.fixture(scope="module", params=COMMANDS)
+IN_MAKE_TEST = ("pretrain", "classifier")
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        name if name in IN_MAKE_TEST else pytest.param(name, marks=pytest.mark.slow) for name in COMMANDS
+    ],
+)
 def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(command := request.param)
     flags = {name: value for name, value in job_flags(command, folder).items() if name not in QUICK}
@@ -42,7 +50,6 @@ def test_it_learns_and_is_scored(run):
     assert json.loads((model_dir / "config.json").read_text())["step"] == 60
 
 
-@pytest.mark.slow
 def test_the_folder_and_its_export_give_the_same_results_from_python(run, tmp_path):
     command, flags = run
     estimator = xlnet.Estimator.from_model_dir(flags["model_dir"])

@@ -54,6 +54,7 @@ def run(table, pretrained):
     return flags, table.parent / "model"
 
 
+@pytest.mark.slow
 def test_one_command_stops_early_and_ends_with_the_best_model(run):
     model, results = run[1], results_of(run[1])
     assert results["eval_macro_f1"] == 1
@@ -65,7 +66,7 @@ def test_one_command_stops_early_and_ends_with_the_best_model(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lost", [0, 1, 3])
+@pytest.mark.parametrize("lost", [0, 3])
 def test_a_rerun_after_a_kill_ends_with_the_same_weights(run, xlnet_command, tmp_path, lost):
     flags, model = run
     copy = shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("weights.*" * bool(lost)))

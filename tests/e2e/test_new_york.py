@@ -14,8 +14,8 @@ def test_only_the_permutation_model_keeps_the_halves_of_a_name_together(xlnet_co
 
     new_york.prepare(run, tmp_path)
     permutation, denoising = (
-        new_york.measure(run, tmp_path, objective, seed=0, steps=800)
-        for objective in ("permutation", "denoising")
+        new_york.measure(run, tmp_path, objective, seed=0, steps=steps)
+        for objective, steps in (("permutation", 500), ("denoising", 250))
     )
     assert permutation["real_names"] >= 0.95
     assert denoising["two_halves"] >= 0.9

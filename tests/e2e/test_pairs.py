@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import xlnet
-from tests.helpers.finetuning_runs import write_pretrained
 from tests.helpers.jobs import FAST, job_flags, results_of
 from tests.helpers.pretraining_runs import metrics_of, weights_of
 
@@ -41,7 +40,6 @@ def test_long_texts_with_class_weights_in_bfloat16_train_on_two_replicas_as_on_o
         "do_eval": False,
         "iterations": 1,
     }
-    flags["init_checkpoint"] = write_pretrained(tmp_path / "deep", n_layer=4)  # whose layers share a trace
     for replicas in (1, 2):
         own = {"num_core_per_host": replicas, "train_batch_size": 4 // replicas}
         xlnet_command("classifier", **flags | own, model_dir=tmp_path / str(replicas))

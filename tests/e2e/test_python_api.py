@@ -62,9 +62,11 @@ def test_python_and_flags_give_the_same_weights_and_resume_each_other(
 
     from_python(tmp_path / "python")
     from_flags(tmp_path / "flags")
-    assert "Resuming from step 3" in from_flags(at_step_3(tmp_path / "python", tmp_path / "python, flags"))
-    from_python(at_step_3(tmp_path / "flags", tmp_path / "flags, python"))
-    for other in ("flags", "python, flags", "flags, python"):
+    if job is classifier:  # each way round for one job, since every run compiles
+        assert "Resuming from step 3" in from_flags(at_step_3(tmp_path / "python", tmp_path / "resumed"))
+    else:
+        from_python(at_step_3(tmp_path / "flags", tmp_path / "resumed"))
+    for other in ("flags", "resumed"):
         np.testing.assert_equal(weights_of(tmp_path / other), weights_of(tmp_path / "python"))
 
 

@@ -38,7 +38,6 @@ def pretrain(xlnet_command, records, tmp_path):
     return lambda *arguments, **flags: xlnet_command("pretrain", *arguments, **defaults | flags)
 
 
-@pytest.mark.slow
 def test_the_loss_falls_and_is_logged_with_the_rate_and_the_gradient_norm(trained):
     lines = metrics_of(trained)
     assert [line["step"] for line in lines] == [50, 100, 150, 200]
@@ -63,7 +62,6 @@ def test_the_run_leaves_a_self_contained_folder_and_its_newest_checkpoints(train
     np.testing.assert_equal(weights_of(tmp_path), weights_of(trained / "model.ckpt-200"))
 
 
-@pytest.mark.slow
 def test_held_out_loss_and_perplexity_are_the_same_on_a_second_run(xlnet_command, trained, records):
     flags = {"model_dir": trained, "eval_record_info_dir": records, "jit_compile": False}
     first, second = (xlnet_command("pretrain", **flags).out for _ in range(2))

@@ -46,6 +46,7 @@ def test_eight_questions_are_learnt(overfitted):
     assert [results[f"eval_accuracy{level}"] for level in ("", "_middle", "_high")] == [1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_three_passages_get_a_line_a_question_with_its_id_letter_and_four_scores(
     xlnet_command, overfitted, data_dir, tmp_path

@@ -1,4 +1,4 @@
-"""What the tests skip of TensorFlow's start-up work, which costs far more than a tiny model's steps.
+"""What the tests skip of TensorFlow's work to start and stop, which costs far more than a tiny model's steps.
 
 XLNET_SHORTCUTS=0 traces everything as users do.
 """
@@ -18,6 +18,17 @@ def trace_without_stacks():
     if ARE_ON:
         tf_stack.extract_stack = lambda *_, **__: None
         tf.debugging.disable_traceback_filtering()
+
+
+def end_iterators_at_once():
+    """TensorFlow gives each device's iterator an autotuning thread, and may wait out its sleep when the data ends."""
+    from tensorflow.python.data.ops import multi_device_iterator_ops as iterators
+
+    from xlnet.data_utils.io.dataset_options import as_written
+
+    if ARE_ON:
+        create = iterators._create_device_dataset
+        iterators._create_device_dataset = lambda *arguments: as_written(create(*arguments))
 
 
 @contextlib.contextmanager

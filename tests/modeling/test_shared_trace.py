@@ -10,6 +10,8 @@ from tests.helpers.reference_cases import GRADIENT_TOLERANCE, assert_close
 from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.language_model import log_probabilities
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 INPUTS = {
     "token_ids": random_ids(2, 8),
@@ -33,9 +35,7 @@ def loss_and_gradients_of(untie_r=True, **options):
     return compute
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, pytest.param({"recompute": True, "untie_r": False}, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("settings", [{}, {"recompute": True, "untie_r": False}])
 def test_it_gives_the_same_loss_and_gradients_with_dropout(settings):
     compute, inputs = loss_and_gradients_of(**settings), tf.nest.map_structure(tf.constant, INPUTS)
     loss, gradients = tf.function(compute, autograph=False)(inputs, tf.constant(5))
@@ -45,7 +45,6 @@ def test_it_gives_the_same_loss_and_gradients_with_dropout(settings):
         assert_close(gradient, expected_gradient, GRADIENT_TOLERANCE)
 
 
-@pytest.mark.slow
 def test_only_two_layers_are_traced_and_another_seed_needs_no_other_program(monkeypatch):
     calls, call = [], TwoStreamBlock._residual
     monkeypatch.setattr(
@@ -60,7 +59,6 @@ def test_only_two_layers_are_traced_and_another_seed_needs_no_other_program(monk
     assert first == second
 
 
-@pytest.mark.slow
 def test_keras_fits_a_deep_backbone_on_batches_of_any_shape():
     backbone = tiny_backbone(tiny_config(n_layer=4))
     token_ids = keras.Input((None,), dtype="int32")

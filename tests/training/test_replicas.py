@@ -55,11 +55,10 @@ def assert_same_weights(model_dir, expected_dir):
 
 @pytest.mark.parametrize(
     ("command", "devices", "micro_batches"),
-    # The next test pretrains on two devices.
+    # The next test pretrains on two and four devices, and the one of recomputing has a classifier on two.
     [
         ("pretrain", 1, 4),
-        *((command, 2, 2) for command in COMMANDS if command != "pretrain"),
-        ("pretrain", 4, 1),
+        *((command, 2, 2) for command in COMMANDS if command not in ("pretrain", "classifier")),
         ("classifier", 4, 1),
     ],
 )
@@ -85,8 +84,9 @@ def test_a_run_saved_on_two_replicas_resumes_on_four_with_each_rows_memory(basel
     assert len({row.tobytes() for row in memory}) == BATCH
     tf_checkpoints.remove(f"{tmp_path}/model.ckpt-10")
     (tmp_path / "weights.safetensors").unlink()
-    run("pretrain", flags, tmp_path, devices=4, do_eval=False)
+    run("pretrain", flags, tmp_path, devices=4)
     assert_same_weights(tmp_path, expected)
+    assert scores_of(tmp_path) == pytest.approx(scores_of(expected), abs=1e-4)
 
 
 def test_two_worker_processes_reach_the_same_weights_and_only_the_chief_writes(baselines, tmp_path):
@@ -159,7 +159,9 @@ def test_recomputing_changes_no_gradient_with_dropout_on():
 
 def test_recomputing_works_on_replicas(baselines, tmp_path):
     flags, expected = baselines("classifier")
-    assert_same_weights(run("classifier", flags, tmp_path, 2, recompute=True, do_eval=False), expected)
+    assert_same_weights(
+        run("classifier", flags, tmp_path, 2, recompute=True, grad_accum_steps=2, do_eval=False), expected
+    )
 
 
 def test_float16_skips_steps_that_overflow_and_ends_near_float32(baselines, tmp_path, monkeypatch):

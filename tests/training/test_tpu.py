@@ -134,7 +134,9 @@ def test_a_task_trains_resumes_evaluates_and_predicts_as_on_the_cpu(xlnet_comman
         assert predictions == pytest.approx(list(words_and_numbers(expected / "predictions")), abs=1e-4)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "task", [task for task in TASKS if task != "permutation"]
+)  # "fast" has that objective
 def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
     xlnet_command, tpu, tmp_path, task
 ):

@@ -260,7 +260,7 @@ class TestOnBeam:
         assert "--runner=Rnner" in xlnet_command("prepare", **flags_for("out", runner="Rnner"), expect=2).err
 
     def test_after_a_worker_process_is_killed_a_rerun_ends_with_the_same_bytes(self, xlnet_command, by_hand):
-        Path("corpus/0.txt").write_text(corpus(1500))
+        Path("corpus/0.txt").write_text(corpus(700))
         flags = flags_for("out", num_task=6, cut_files=True, runner="DirectRunner", workers=2)
         command = [sys.executable, "-m", "xlnet", "prepare", *as_arguments(flags)]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

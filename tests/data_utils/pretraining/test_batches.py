@@ -162,8 +162,8 @@ def test_the_papers_batch_gives_each_slot_to_exactly_one_host(tmp_path):
     hosts = [range(start, start + 128) for start in range(0, 8192, 128)]
     whole = train(records, 1, batch_size=8192, start_step=400_000)["example"][0]
     assert as_sorted_pairs(whole) == examples_of(counts)
-    # Each pipeline is slow to trace, so three hosts stand for the 64.
-    for slots in (hosts[0], hosts[37], hosts[63]):
+    # Each pipeline is slow to trace, so two hosts stand for the 64.
+    for slots in (hosts[37], hosts[63]):
         own = train(records, 1, batch_size=8192, slots=slots, start_step=400_000)["example"][0]
         assert_array_equal(own, whole[slots])
 

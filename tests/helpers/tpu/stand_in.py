@@ -19,6 +19,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
+from tests.helpers import shortcuts
 from tests.helpers.tpu import checks, clusters
 from xlnet import main
 
@@ -126,6 +127,9 @@ def _enter_private_network():
 
 
 if __name__ == "__main__":
+    main.prepare_process()
+    shortcuts.trace_without_stacks()
+    shortcuts.end_iterators_at_once()
     tpu = StandInTPU(hosts=int(sys.argv[1]))
     if tpu.hosts > 1:
         _enter_private_network()

@@ -97,6 +97,7 @@ def test_joint_training_overfits_four_tasks_and_writes_each_ones_predictions(joi
         assert predictions_in(joint / "predictions" / "submission" / task.submission) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_a_joint_model_serves_each_task_alone_and_goes_on_to_another(xlnet_command, place, joint, tmp_path):
     flags = UNCUT | {"init_checkpoint": joint, "data_dir": place}
