@@ -172,12 +172,14 @@ def test_a_number_for_a_pair_is_learnt(classifier, tmp_path):
     assert_allclose(read_logits(tmp_path / "model/predictions")[:3, 0], [2.5, 0.5, -1], atol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_a_head_for_other_labels_is_not_reused(classifier, spam_filter, tmp_path):
     path = write_rows(tmp_path / "other.tsv", [(text, label + "my") for text, label in messages(20, 0)])
     assert "New: classification_custom." in classifier(train_file=path, init_checkpoint=spam_filter).err
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_features_are_reused_only_while_content_and_settings_stay(
     classifier, spam_filter, train_file, tmp_path
@@ -216,6 +218,7 @@ def test_layer_decay_moves_each_part_as_documented(classifier, train_file, tmp_p
     assert_allclose(decayed["classification_custom/kernel"], plain["classification_custom/kernel"], rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_frozen_layers_stay_unchanged_and_get_no_optimizer_state(classifier, train_file, tmp_path):
     start = write_pretrained(tmp_path / "start", n_layer=4)

@@ -38,6 +38,7 @@ def pretrain(xlnet_command, records, tmp_path):
     return lambda *arguments, **flags: xlnet_command("pretrain", *arguments, **defaults | flags)
 
 
+@pytest.mark.slow
 def test_the_loss_falls_and_is_logged_with_the_rate_and_the_gradient_norm(trained):
     lines = metrics_of(trained)
     assert [line["step"] for line in lines] == [50, 100, 150, 200]
@@ -53,6 +54,7 @@ def test_the_loss_falls_and_is_logged_with_the_rate_and_the_gradient_norm(traine
     ]
 
 
+@pytest.mark.slow
 def test_the_run_leaves_a_self_contained_folder_and_its_newest_checkpoints(trained, tmp_path):
     assert list(tf_checkpoints.numbered(str(trained))) == [150, 200]
     for name in ("config.json", "weights.safetensors", "spiece.model"):
@@ -62,6 +64,7 @@ def test_the_run_leaves_a_self_contained_folder_and_its_newest_checkpoints(train
     np.testing.assert_equal(weights_of(tmp_path), weights_of(trained / "model.ckpt-200"))
 
 
+@pytest.mark.slow
 def test_held_out_loss_and_perplexity_are_the_same_on_a_second_run(xlnet_command, trained, records):
     flags = {"model_dir": trained, "eval_record_info_dir": records, "jit_compile": False}
     first, second = (xlnet_command("pretrain", **flags).out for _ in range(2))
@@ -120,6 +123,7 @@ def test_memory_is_carried_from_step_to_step(pretrain, tmp_path):
     assert abs(losses[0][1] - losses[12][1]) > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_a_warm_start_takes_the_architecture_and_weights_of_its_model(
     xlnet_command, trained, records, tmp_path
@@ -134,6 +138,7 @@ def test_a_warm_start_takes_the_architecture_and_weights_of_its_model(
     np.testing.assert_equal(weights_of(tmp_path), weights_of(trained))
 
 
+@pytest.mark.slow
 def test_records_of_two_runs_in_one_folder_are_both_trained_on(pretrain, tmp_path, monkeypatch):
     inputs = []
     monkeypatch.setattr(
@@ -155,6 +160,7 @@ def test_records_of_two_runs_in_one_folder_are_both_trained_on(pretrain, tmp_pat
     assert len(both) == inputs[1].size
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_bi_data_needs_an_even_number_of_rows_a_replica(pretrain):
     assert "even number of examples, not 3" in pretrain(train_batch_size=6, num_core_per_host=2, expect=2).err
@@ -183,6 +189,7 @@ def test_bad_input_is_refused_before_anything_is_written(pretrain, tmp_path, fla
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.slow
 def test_a_finished_model_is_not_overwritten(pretrain, trained, tmp_path):
     shutil.copytree(trained, tmp_path / "model", ignore=shutil.ignore_patterns("model.ckpt*"))
     assert "holds a finished model" in pretrain(expect=2).err

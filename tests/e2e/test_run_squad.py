@@ -55,6 +55,7 @@ def squad(xlnet_command, pretrained, tmp_path):
     return lambda *arguments, **flags: xlnet_command("squad", *arguments, **defaults | flags)
 
 
+@pytest.mark.slow
 def test_both_halves_of_16_questions_are_learnt_and_the_best_model_is_kept(model):
     results = read(model, "eval_results")
     assert results["HasAns_exact"] == results["NoAns_exact"] == results["best_f1"] == 100
@@ -65,6 +66,7 @@ def test_both_halves_of_16_questions_are_learnt_and_the_best_model_is_kept(model
     assert read(model / "best", "config")["task"]["null_threshold"] == best["best_f1_thresh"]
 
 
+@pytest.mark.slow
 def test_predicting_again_on_unlabelled_questions_gives_identical_files(xlnet_command, model, tmp_path):
     flags = {"model_dir": model, "predict_dir": tmp_path, "jit_compile": False, "bucket_lengths": 32}
     xlnet_command("squad", "--do_predict", predict_file=write_unlabelled(tmp_path / "new.jsonl"), **flags)
@@ -72,6 +74,7 @@ def test_predicting_again_on_unlabelled_questions_gives_identical_files(xlnet_co
         assert (tmp_path / f"{name}.json").read_bytes() == (model / f"predictions/{name}.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_stated_threshold_gives_the_printed_score_and_the_model_keeps_its_own(squad, training, model):
     before, odds = read(model, "config"), sorted(read(model / "predictions", "null_odds").values())
     shown = squad(predict_file=training["train_file"], null_threshold=odds[2]).out
@@ -82,12 +85,14 @@ def test_a_stated_threshold_gives_the_printed_score_and_the_model_keeps_its_own(
     assert read(model, "config") == before
 
 
+@pytest.mark.slow
 def test_a_rerun_of_a_finished_run_keeps_the_threshold(squad, training, model):
     before = read(model, "config")
     assert "Resuming from step 120" in squad(**training | {"model_dir": model}).err
     assert read(model, "config") == before
 
 
+@pytest.mark.slow
 def test_eval_all_ckpt_scores_each_checkpoint(squad, training, model):
     squad("--eval_all_ckpt", predict_file=training["train_file"], target_eval_key="best_exact")
     scored = read(model, "eval_results")["checkpoints"]
@@ -99,6 +104,7 @@ def test_eval_all_ckpt_scores_each_checkpoint(squad, training, model):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_records_from_do_prepro_train_and_a_model_of_squad_1_never_abstains(
     xlnet_command, squad, pretrained, tmp_path
