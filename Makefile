@@ -23,10 +23,10 @@ test: install
 test-slow: install
 	$(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow
 
-# The oldest TensorFlow and Keras that requirements.txt allows. Cloud TPU's images for pods have this TensorFlow.
+# The oldest TensorFlow, Keras and Beam that we allow. Cloud TPU's images for pods have this TensorFlow.
 .venv-oldest/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' tensorflow==2.18.0 'tensorflow-text==2.18.*' keras==3.10.0
+	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' tensorflow==2.18.0 'tensorflow-text==2.18.*' keras==3.10.0 apache-beam==2.60.0
 	touch $@
 
 test-oldest: .venv-oldest/installed
