@@ -11,13 +11,13 @@ import xlnet
 from tests.helpers.corpora import corpus
 from tests.helpers.finetuning_runs import QUICK
 from tests.helpers.jobs import job_flags, results_of
-from tests.helpers.pretraining_runs import as_arguments, weights_of
+from tests.helpers.pretraining_runs import EXACT, as_arguments, weights_of
 from xlnet import main, tf_checkpoints
 from xlnet.tasks.classification.class_weights import balanced_weights, stated_weights
 from xlnet.tasks.classification.labels import Labels
 from xlnet.tasks.classification.task import example_losses
 
-CONTROLS = {
+CONTROLS = EXACT | {
     "num_train_epochs": 30,
     "warmup_ratio": 0.02,
     "validation_split": 0.2,

@@ -8,7 +8,7 @@ import pytest
 import xlnet
 from tests.helpers.docs import own_task
 from tests.helpers.models import tiny_config
-from tests.helpers.pretraining_runs import TINY_RUN, prepare_records, weights_of
+from tests.helpers.pretraining_runs import EXACT, TINY_RUN, prepare_records, weights_of
 from tests.helpers.tpu.stand_in import StandInTPU
 from xlnet.tasks import classification, pretraining
 
@@ -28,17 +28,8 @@ def classifier(folder, pretrained):
 def pretrain(folder, _):
     records = pretraining.read(prepare_records(folder, documents=8), split="train")
     task = pretraining.Task(tiny_config(n_token=200, n_layer=1), records, mem_len=12)
-    return (
-        task,
-        records,
-        TINY_RUN
-        | {
-            "record_info_dir": folder / "records",
-            "jit_compile": False,
-            "ff_activation": "gelu",
-            "untie_r": True,
-        },
-    )
+    flags = {"record_info_dir": folder / "records", "ff_activation": "gelu", "untie_r": True}
+    return task, records, TINY_RUN | EXACT | flags
 
 
 def at_step_3(finished, folder):
@@ -52,9 +43,7 @@ def test_python_and_flags_give_the_same_weights_and_resume_each_other(
     task, data, flags = job(tmp_path, pretrained)
 
     def from_python(model_dir):
-        estimator = xlnet.Estimator(
-            task, xlnet.RunConfig(model_dir=model_dir, save_steps=3, jit_compile=flags.get("jit_compile"))
-        )
+        estimator = xlnet.Estimator(task, xlnet.RunConfig(model_dir=model_dir, save_steps=3))
         estimator.train(task.input(data, batch_size=4), xlnet.OptimizerConfig(**SCHEDULE))
 
     def from_flags(model_dir):

@@ -9,6 +9,8 @@ from xlnet import main
 from xlnet.modeling.checkpoints.storage import open_model
 
 TINY_RUN = TINY_SIZES | {"n_layer": 1, "mem_len": 12, "train_batch_size": 4, "jit_compile": False}
+# For runs that must agree in every bit. A plain graph adds gradients up in the order that its threads finish.
+EXACT = {"jit_compile": True}
 
 
 def prepare_records(folder, seed=0, documents=40, **flags):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.jobs import job_flags
-from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
+from tests.helpers.pretraining_runs import EXACT, as_arguments, metrics_of, weights_of
 from xlnet import files, main, tf_checkpoints
 from xlnet.training.reporting import Reporter
 
@@ -23,8 +23,6 @@ NOISY = {
     "save_steps": 5,
     "do_eval": False,
 }
-# As by default. A plain graph adds gradients up in the order that its threads finish, which moves the last bit.
-EXACT = {"jit_compile": True}
 
 
 @pytest.fixture(scope="module")

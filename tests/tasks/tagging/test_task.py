@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import xlnet
 from tests.helpers.jobs import job_flags, results_of
-from tests.helpers.pretraining_runs import as_arguments, weights_of
+from tests.helpers.pretraining_runs import EXACT, as_arguments, weights_of
 from tests.helpers.trained_models import tiny_setup
 from xlnet import main
 from xlnet.data_utils.finetuning.cache import Stats
@@ -37,7 +37,8 @@ def test_each_word_is_tagged_once_at_its_first_token(words, length):
 @pytest.fixture(scope="module")
 def flags(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tagger")
-    flags = job_flags("tagger", folder) | {
+    flags = job_flags("tagger", folder) | EXACT
+    flags |= {
         "model_dir": folder / "model",
         "train_steps": 150,
         "save_steps": 75,
@@ -47,6 +48,7 @@ def flags(tmp_path_factory):
     return flags
 
 
+@pytest.mark.slow
 def test_it_learns_and_finds_entities_in_raw_text(flags):
     assert results_of(flags["model_dir"])["per_class"]["PET"] == {
         "f1": 1,
@@ -62,6 +64,7 @@ def test_it_learns_and_finds_entities_in_raw_text(flags):
     assert min(each.probability for each in found) > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_predictions_keep_the_layout_of_their_input(flags, xlnet_command, tmp_path):
     written = (flags["model_dir"] / "predictions/predictions.conll").read_text()
@@ -85,6 +88,7 @@ def test_it_resumes_exactly(flags, xlnet_command, tmp_path):
     np.testing.assert_equal(weights_of(copy), weights_of(flags["model_dir"]))
 
 
+@pytest.mark.slow
 @pytest.mark.eager
 def test_it_goes_to_hugging_face_and_back(flags, xlnet_command, tmp_path):
     xlnet_command("convert", input=flags["model_dir"], output=tmp_path, to="huggingface")
@@ -94,6 +98,7 @@ def test_it_goes_to_hugging_face_and_back(flags, xlnet_command, tmp_path):
     assert xlnet.load(tmp_path).predict("The dog.") == xlnet.load(flags["model_dir"]).predict("The dog.")
 
 
+@pytest.mark.slow
 def test_a_model_without_the_head_is_refused(flags, xlnet_command, tmp_path):
     used = {name: flags[name] for name in ("init_checkpoint", "predict_file")}
     assert "must be trained first" in xlnet_command("tagger", **used, predict_dir=tmp_path, expect=2).err
