@@ -4,7 +4,6 @@ What passes between the steps is pickled bytes, so that a worker decides itself 
 """
 
 import functools
-import importlib
 import os
 import pickle
 import shlex
@@ -24,6 +23,7 @@ from xlnet.lazy import required
 
 METRICS_NAMESPACE = "xlnet"
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
+_LOCAL_OPTIONS = ("--direct_running_mode=multi_processing", "--default_sdk_harness_log_level=ERROR")
 
 
 def prepare_on_beam(job: Job, runner: str, beam_options: str = "") -> list[Manifest]:
@@ -76,19 +76,27 @@ def import_beam() -> Any:
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
     beam = import_beam()
-    own, chosen = [], runner
-    if runner.lower().removesuffix("runner") in _LOCAL_RUNNERS:
-        # Beam's DirectRunner would download a runner, or else take a single thread. This is its local one for several.
-        chosen = importlib.import_module("apache_beam.runners.portability.fn_api_runner").FnApiRunner()
-        own = ["--direct_running_mode=multi_processing", f"--direct_num_workers={processes}"]
-        own.append("--default_sdk_harness_log_level=WARNING")
+    is_local = runner.lower().removesuffix("runner") in _LOCAL_RUNNERS
+    own = [*_LOCAL_OPTIONS, f"--direct_num_workers={processes}"] if is_local else []
     try:
         options = beam.options.pipeline_options.PipelineOptions([*own, *shlex.split(beam_options)])
-        return beam.Pipeline(chosen, options)
+        return beam.Pipeline(_local_runner(options) if is_local else runner, options)
     except (ValueError, ImportError, SystemExit) as error:
+        reason = "its reason is above." if isinstance(error, SystemExit) else error
         raise InputError(
-            f"Beam refuses `runner={runner}` with `beam_options={beam_options!r}`: {error}"
+            f"Beam refuses `runner={runner}` with `beam_options={beam_options!r}`: {reason}"
         ) from None
+
+
+def _local_runner(options: Any) -> Any:
+    """Beam's runner for several local processes. Its DirectRunner would download one, or else take a single thread."""
+    from apache_beam.portability.api import beam_provision_api_pb2
+    from apache_beam.runners.portability import portable_runner
+    from apache_beam.runners.portability.fn_api_runner import fn_runner
+
+    encoded = portable_runner.JobServiceHandle.encode_pipeline_options(options.get_all_options())
+    for_workers = beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded)
+    return fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(for_workers))
 
 
 @functools.lru_cache(maxsize=1)

@@ -276,6 +276,7 @@ class TestOnBeam:
                 process.kill()
         assert process.returncode == 2, error
         assert "the same command does what is missing" in error
+        assert "INFO:apache_beam" not in error  # the workers got the options, and so the log level
         with pytest.raises(InputError, match="No records"):
             open_records("out")
         xlnet_command("prepare", **flags | IN_THREADS)
