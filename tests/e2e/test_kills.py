@@ -13,7 +13,7 @@ import pytest
 from tests.helpers import shortcuts
 from tests.helpers.corpora import corpus
 from tests.helpers.jobs import job_flags
-from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
+from tests.helpers.pretraining_runs import EXACT, as_arguments, metrics_of, weights_of
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import main, tf_checkpoints
 from xlnet.data_utils.pretraining import corpus_to_records
@@ -71,13 +71,8 @@ def run_with_kills(command, flags, progress, is_writing):
 
 
 def test_killed_training_ends_with_the_weights_and_the_log_of_an_unbroken_run(tmp_path):
-    flags = job_flags("pretrain", tmp_path) | {
-        "dropout": 0.1,
-        "dropatt": 0.1,
-        "resample": True,
-        "do_eval": False,
-        "jit_compile": True,
-    }
+    flags = job_flags("pretrain", tmp_path) | EXACT
+    flags |= {"dropout": 0.1, "dropatt": 0.1, "resample": True, "do_eval": False}
     flags |= {"train_steps": 100 + 30 * KILLS, "save_steps": 3, "max_save": 2, "iterations": 10}
     unbroken, killed = tmp_path / "unbroken", tmp_path / "killed"
     run_to_the_end(pretrain, flags | {"model_dir": unbroken})
