@@ -17,7 +17,6 @@ from xlnet.data_utils.finetuning.packing import LONG_TEXT
 from xlnet.tasks import classification
 from xlnet.tasks.classification.labels import Labels
 from xlnet.tasks.setup import ModelSetup
-from xlnet.training import execution
 from xlnet.training.train_step import TrainStep
 
 
@@ -34,7 +33,7 @@ def scaling() -> None:
     train = TrainStep(
         xlnet.Estimator(task, run).task, xlnet.OptimizerConfig(learning_rate=1e-5, train_steps=99), run, 2
     )
-    infer = execution.compiler(run)(task.infer)
+    infer = run.connect().compile_part(task.infer)
     steps = {
         "prediction": lambda batch: infer(batch)["logits"].numpy(),
         "training": lambda batch: train(iter([batch]), 0),

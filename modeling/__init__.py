@@ -7,6 +7,6 @@ B batch, T tokens, M memory, K = M + T keys, R reused tokens, P targets, Q queri
 D model, N heads, H head size, F feed-forward, V vocabulary, L layers, C candidate answer starts.
 """
 
-from typing import Any, TypeAlias
+from xlnet.arrays import Tensor
 
-Tensor: TypeAlias = Any  # of whichever backend Keras runs on
+__all__ = ["Tensor"]

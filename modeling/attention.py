@@ -9,7 +9,6 @@ from keras import ops
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.layers import new_weight
-from xlnet.modeling.masks import masked_softmax
 from xlnet.modeling.segments import RelativeSegmentEncoding
 from xlnet.modeling.streams import AttentionInputs
 
@@ -77,7 +76,7 @@ class RelativeAttention(keras.Layer):
         Args:
             hidden_states: [B, Q, D], the queries of one group after another.
             kv_states: The memory [B, M, D], if there is one, and the content stream [B, T, D]. Or their projections.
-            pos_emb: [directions, S, D], from `relative_position_embeddings`.
+            pos_emb: R, from `relative_position_embeddings`.
             groups: Each group's mask, segments and positions.
             seed: Of the dropout masks, or None for no dropout.
 
@@ -105,7 +104,7 @@ class RelativeAttention(keras.Layer):
         segment = None
         if inputs.other_segment is not None:
             segment = self.segments(q_b, inputs.other_segment)  # (q_i + b) . s_ij, section 2.5
-        probs = masked_softmax([content, position, segment], inputs.attention_mask[:, None])
+        probs = kernels.masked_softmax([content, position, segment], inputs.attention_mask[:, None])
         heads = kernels.weighted_values(probs, kv.value[..., keys], self.options.dropatt, seed)
         # If every key is masked, softmax spreads evenly over them all, the target's own token among them.
         heads = ops.where(ops.any(inputs.attention_mask, axis=-1)[:, None, :, None], heads, 0)
@@ -119,9 +118,18 @@ class RelativeAttention(keras.Layer):
         """Projects the memory and the content stream, and the distances once for the whole batch."""
         return KeysAndValues(
             key=kernels.project_keys_last(kv_states, self.w_key),
-            position=kernels.project_keys_last([pos_emb], self.w_position),
+            position=self.position_keys(pos_emb),
             value=kernels.project_keys_last(kv_states, self.w_value),
         )
+
+    def position_keys(self, pos_emb: Tensor) -> Tensor:
+        """Returns W_r R [directions, N, H, S]. Reversed text negates the distances, and so only their sines."""
+        kernel = ops.cast(self.w_position, pos_emb.dtype)
+        if pos_emb.shape[0] == 1:
+            return kernels.project_keys_last([pos_emb], kernel)
+        halves = zip(ops.split(pos_emb, 2), ops.split(kernel, 2), strict=True)
+        sines, cosines = (kernels.project_keys_last([half], rows) for half, rows in halves)
+        return ops.concatenate([cosines + sines, cosines - sines])
 
 
 def merge_heads(heads: Tensor, kernel: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.attention import AttentionBiases
 from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.modeling.layers import dtype_policy_scope
+from xlnet.modeling.layers import dtype_policy_scope, initializer
 from xlnet.modeling.positions import relative_position_embeddings
 from xlnet.modeling.streams import AttentionContext, AttentionInputs, Streams
 from xlnet.modeling.weights import load_weights
@@ -53,7 +53,7 @@ class XLNet(keras.Model):
         self.options = options = options or XLNetOptions()
         shape = (config.n_token, config.d_model)
         self.embedding = self.add_weight(
-            shape=shape, initializer=options.initializer(), autocast=False, name="embedding"
+            shape=shape, initializer=initializer(options), autocast=False, name="embedding"
         )
         with dtype_policy_scope(self.dtype_policy):
             self.tied_biases: AttentionBiases | None = (
@@ -119,7 +119,10 @@ class XLNet(keras.Model):
         all_kv_states = []
         hidden_states, groups = streams.hidden_states, streams.content_groups + streams.query_groups
         blocks: list[TwoStreamBlock] = list(self.blocks)[:depth]
-        apply = kernels.SharedTrace(blocks[:-1], pos_emb=pos_emb, groups=groups)
+        shared_trace = functools.partial(
+            kernels.SharedTrace, recompute=self.options.recompute, pos_emb=pos_emb
+        )
+        apply = shared_trace(blocks[:-1], groups=groups)
         for index, block in enumerate(blocks):
             streams.hidden_states = hidden_states
             # Both streams attend to the memory and the content stream (section 2.4).
@@ -130,11 +133,8 @@ class XLNet(keras.Model):
             all_kv_states.append(kv_states)
             if block is blocks[-1]:  # nothing attends to its output
                 hidden_states, groups = _requested_queries(streams, inputs, context)
-                apply = kernels.SharedTrace([block], pos_emb=pos_emb, groups=groups)
-            layer = functools.partial(apply, block, seed=kernels.fold_in(seed, block.name))
-            if self.options.recompute:
-                layer = keras.remat(layer)
-            hidden_states = layer(hidden_states, kv_states)
+                apply = shared_trace([block], groups=groups)
+            hidden_states = apply(block, hidden_states, kv_states, seed=kernels.fold_in(seed, block.name))
 
         hidden_states = kernels.dropout(hidden_states, self.options.dropout, seed, "output")
         outputs = {"hidden": hidden_states}
@@ -146,7 +146,7 @@ class XLNet(keras.Model):
 
     def _embed(self, inputs: Mapping[str, Tensor], context: AttentionContext, seed: Tensor | None) -> Streams:
         """Returns the streams before the first layer: h(0) = e(x), and g(0) = `queries` (section 2.3)."""
-        hidden_states = ops.cast(ops.take(self.embedding, inputs["token_ids"], axis=0), self.compute_dtype)
+        hidden_states = ops.cast(kernels.lookup(self.embedding, inputs["token_ids"]), self.compute_dtype)
         content_groups, query_groups = context.content_groups(), []
         if "queries" in inputs:
             hidden_states = ops.concatenate([hidden_states, inputs["queries"]], axis=1)

@@ -36,10 +36,7 @@ class CachedDecoder:
         pos_emb = ops.cast(
             relative_position_embeddings(context, self.backbone.options, None), self.backbone.compute_dtype
         )
-        return [
-            kernels.project_keys_last([pos_emb], ops.cast(block.attention.w_position, pos_emb.dtype))
-            for block in self.blocks
-        ]
+        return [block.attention.position_keys(pos_emb) for block in self.blocks]
 
     def step(
         self,

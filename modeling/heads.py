@@ -10,7 +10,6 @@ from xlnet.modeling.attention import merge_heads
 from xlnet.modeling.backbone import XLNet
 from xlnet.modeling.config import SummaryConfig, XLNetConfig, XLNetOptions
 from xlnet.modeling.layers import Dense, LayerNorm, NumberedWeights, new_weight
-from xlnet.modeling.masks import masked_softmax
 
 _LOWEST = -1e4  # below any output of a LayerNorm, and within float16
 
@@ -35,7 +34,7 @@ class AttentionPooling(keras.Layer):
         """Pools `hidden_states` [B, T, D] into [B, D]."""
         query = kernels.linear(self.query_bias[None], self.w_query) * self.scale
         scores = ops.einsum("QNH,BTNH->BNQT", query, kernels.linear(hidden_states, self.w_key))
-        probs = masked_softmax([scores], padding_mask[:, None, None])
+        probs = kernels.masked_softmax([scores], padding_mask[:, None, None])
         probs = ops.cast(kernels.dropout(probs, self.options.dropatt, seed, "pooling"), hidden_states.dtype)
         pooled = merge_heads(
             ops.einsum("BNQT,BTNH->BNQH", probs, kernels.linear(hidden_states, self.w_value)), self.w_output

@@ -7,7 +7,8 @@ from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.backbone import XLNet
-from xlnet.modeling.layers import Dense
+from xlnet.modeling.config import XLNetOptions
+from xlnet.modeling.layers import Dense, initializer
 
 
 class LanguageModelHead(keras.Layer):
@@ -15,8 +16,9 @@ class LanguageModelHead(keras.Layer):
 
     def __init__(self, n_token: int, d_model: int) -> None:
         super().__init__(name="lm")
+        glorot = XLNetOptions(init="uniform", init_range=(6 / (1 + d_model)) ** 0.5)
         self.mask_embedding = self.add_weight(
-            shape=(1, 1, d_model), initializer="glorot_uniform", name="mask_embedding"
+            shape=(1, 1, d_model), initializer=initializer(glorot), name="mask_embedding"
         )
         self.bias = self.add_weight(shape=(n_token,), initializer="zeros", autocast=False, name="bias")
         self.built = True

@@ -4,21 +4,12 @@ Equation 3's factorization order z is given as a rank for each position. The tok
 and only the masks follow the order.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from keras import ops
 
 from xlnet.modeling import Tensor
-from xlnet.symbols import CLS_ID, MASKED_LOGIT, SEP_ID
-
-
-def masked_softmax(terms: Iterable[Tensor | None], mask: Tensor) -> Tensor:
-    """Returns the softmax of the terms' sum over the keys that `mask` allows. A term may be None.
-
-    It is in float32, since 16 bits are too coarse for a sum over K keys.
-    """
-    first, *others = (ops.cast(term, "float32") for term in terms if term is not None)
-    return ops.softmax(ops.where(mask, sum(others, first), MASKED_LOGIT))
+from xlnet.symbols import CLS_ID, SEP_ID
 
 
 def partial_prediction_order(token_ids: Tensor, order: Tensor, targets: Tensor) -> Tensor:

@@ -17,20 +17,21 @@ def relative_position_embeddings(
 
     Args:
         context: The lengths and the architecture.
-        options: With `bi_data` there is a second direction, whose distances are negated.
+        options: The dropout rate, and whether there is `bi_data`.
         seed: Of the dropout mask, which the whole batch shares.
 
     Returns:
-        [directions, S, D], in float32 because bfloat16 can't count past 256.
+        [1, S, D] or, with `bi_data`, the sines and the cosines apart, [2, S, D / 2]. They are in float32, because
+        bfloat16 can't count past 256.
     """
     config, count = context.config, context.key_len + context.seq_len
     distances = ops.cast(context.key_len - 1 - ops.arange(count, dtype="int32"), "float32")
     if config.clamp_len > 0:
         distances = ops.clip(distances, -config.clamp_len, config.clamp_len)
-    distances = ops.stack([distances, -distances] if options.bi_data else [distances])
     frequencies = 10_000 ** -(np.arange(0, config.d_model, 2) / config.d_model)
-    angles = distances[..., None] * frequencies.astype("float32")
+    angles = distances[None, :, None] * frequencies.astype("float32")
     pos_emb = ops.concatenate([ops.sin(angles), ops.cos(angles)], axis=-1)
     pos_emb = kernels.dropout(pos_emb, options.dropout, seed, "distances")
     # Softmax ignores what all distances share. Without it, slow cosines lie near 0, where floats are finest.
-    return pos_emb - np.repeat([0, 1], config.d_model // 2).astype("float32")
+    pos_emb -= np.repeat([0, 1], config.d_model // 2).astype("float32")
+    return ops.concatenate(ops.split(pos_emb, 2, axis=-1)) if options.bi_data else pos_emb

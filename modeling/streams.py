@@ -16,7 +16,7 @@ class AttentionInputs:
     attention_mask: Tensor  # [B, Q, K]; K stops short where no query of the group sees the later keys
     other_segment: Tensor | None  # [B, Q, K]: the query and the key lie in different segments
     positions: Tensor  # [B, Q], or [1, Q] if the queries are consecutive
-    distances: slice | None = None  # for consecutive queries, the relative distances that they use
+    first_distance: int | None = None  # consecutive queries use the Q + K relative distances from this one on
 
     @property
     def query_len(self) -> int:
@@ -86,7 +86,7 @@ class AttentionContext:
             full.attention_mask[..., :key_len],
             None if full.other_segment is None else full.other_segment[..., :key_len],
             positions,
-            distances=slice(self.seq_len - stop, self.seq_len - start + key_len),
+            first_distance=self.seq_len - stop,
         )
 
     def _inputs(self, positions: Tensor, *, sees_self: bool) -> AttentionInputs:

@@ -10,10 +10,12 @@ import pytest
 import xdist
 
 from tests.helpers import shortcuts
-from xlnet import main
+from xlnet import backends, main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # no test reads or fills the user's own
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
@@ -35,7 +37,7 @@ SLOWEST = (
 def pytest_sessionstart(session):
     if xdist.is_xdist_controller(session):
         return  # it runs no test, so it needn't wait for TensorFlow
-    main.prepare_process()
+    main.prepare_process([])
     import tensorflow as tf
 
     shortcuts.trace_without_stacks()
@@ -48,7 +50,13 @@ def pytest_sessionstart(session):
 
 
 def pytest_collection_modifyitems(items):
-    """Slow files go first, so that no process is left alone with one at the end."""
+    """Keeps the tests of Keras's backend. Slow files go first, so that no process is left alone with one at the end."""
+    if backends.keras_backend() == "jax":
+        items[:] = [
+            item for item in items if {"jax", "both_engines"} & {mark.name for mark in item.iter_markers()}
+        ]
+    else:
+        items[:] = [item for item in items if not item.get_closest_marker("jax")]
     places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     gc.freeze()  # the modules stay to the end, so no collection needs to walk them

@@ -3,13 +3,14 @@
 import hashlib
 import json
 
+import keras
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from tests.helpers.reference_cases import GRADIENT_TOLERANCE, STORED, assert_close, cases
 from tests.helpers.trained_models import pretraining_task
-from xlnet import Estimator, OptimizerConfig, RunConfig, Tokenizer, XLNet, expand_example
+from xlnet import Estimator, OptimizerConfig, RunConfig, Tokenizer, XLNet, engines, expand_example
 from xlnet.modeling.checkpoints.release import to_release
 from xlnet.modeling.masks import partial_prediction_order
 from xlnet.modeling.weights import load_weights, weight_arrays
@@ -24,21 +25,30 @@ def loaded(task):
     return {name: weight.variable for name, weight in weights.items()}
 
 
+def computed(function, model, inputs, compiled=False):
+    """JAX always compiles. TensorFlow does only where that is the point, since it takes longer."""
+    engine = engines.local()
+    if compiled or engine.compiles_every_shape:
+        function = engine.compile(function, model.weights)
+    return keras.tree.map_structure(
+        np.asarray, function(keras.tree.map_structure(ops.convert_to_tensor, inputs))
+    )
+
+
 def assert_loss_and_gradients(case, task, variables, batch, compiled=False):
     def loss_and_gradients(batch):
-        with tf.GradientTape() as tape:
-            loss = task.loss(batch, seed=tf.constant(0))
-            mean = loss.total / tf.cast(loss.size, tf.float32)
-        gradients = tape.gradient(mean, variables, unconnected_gradients="zero")
-        return mean, {name: tf.convert_to_tensor(value) for name, value in gradients.items()}
+        def mean_loss(_):
+            loss = task.loss(batch, seed=ops.array(0))
+            return (loss.total / ops.cast(loss.size, "float32"),) * 2
 
-    if compiled:
-        loss_and_gradients = tf.function(loss_and_gradients, jit_compile=True, autograph=False)
-    mean, gradients = loss_and_gradients(batch)
+        return engines.local().gradients(mean_loss, ops.zeros(()), [*variables.values()], [])
+
+    mean, _, gradients = computed(loss_and_gradients, task.model, batch, compiled)
     assert_close(mean, case["out/loss"])
-    case.assert_gradients({name: value.numpy() for name, value in gradients.items()})
+    case.assert_gradients(dict(zip(variables, gradients, strict=True)))
 
 
+@pytest.mark.both_engines
 @cases("encoder")
 def test_the_content_stream(case):
     setup, inputs = case.model_setup(), case.text_inputs()
@@ -46,11 +56,11 @@ def test_the_content_stream(case):
     load_weights(backbone, setup.start.read_weights(), source="the case", prefix="backbone/")
     if "in/mems" in case.arrays:
         inputs["memory"] = list(case["in/mems"])
-    outputs = backbone(inputs)
+    outputs = computed(backbone, backbone, inputs)
     is_real = inputs["padding_mask"]
     assert_close(outputs["hidden"][is_real], case["out/hidden"][is_real])
     if "out/new_mems" in case.arrays:
-        is_real = outputs["memory_mask"].numpy()
+        is_real = outputs["memory_mask"]
         assert_close(np.stack(outputs["memory"])[:, is_real], case["out/new_mems"][:, is_real])
 
 
@@ -64,6 +74,7 @@ def pretraining_example(case):
     return {"token_ids": token_ids, "segment_ids": segment_ids, "order": order, "targets": targets}
 
 
+@pytest.mark.both_engines
 @cases("pretrain")
 def test_an_order_and_targets_expand_to_the_masks_of_the_release(case):
     expanded = expand_example(pretraining_example(case), reuse_len=case.settings["reuse_len"])
@@ -71,6 +82,7 @@ def test_an_order_and_targets_expand_to_the_masks_of_the_release(case):
         np.testing.assert_array_equal(expanded[name], case[f"in/{name}"])
 
 
+@pytest.mark.both_engines
 @cases("pretrain")
 def test_both_streams_the_loss_the_gradients_and_the_new_memory(case):
     task = pretraining_task(case.model_setup())
@@ -78,14 +90,14 @@ def test_both_streams_the_loss_the_gradients_and_the_new_memory(case):
     rows = np.arange(len(case["in/input_ids"]))
     if case.settings["bi_data"]:
         rows = rows.reshape(2, -1).T.ravel()  # its second half is reversed, and our odd rows
-    batch = {name: tf.constant(array[rows]) for name, array in pretraining_example(case).items()}
-    batch["continues"] = tf.ones(len(rows), tf.bool)
+    batch = {name: array[rows] for name, array in pretraining_example(case).items()}
+    batch["continues"] = np.ones(len(rows), bool)
     memory = case["in/mems"][:, rows]
-    state = {f"memory_{i}": tf.constant(layer) for i, layer in enumerate(memory)}
-    state["memory_mask"] = tf.ones(memory.shape[1:3])
+    state = {f"memory_{i}": layer for i, layer in enumerate(memory)}
+    state["memory_mask"] = np.ones(memory.shape[1:3], "float32")
 
     is_real = case["in/target_mask"][rows] > 0
-    outputs, new_state = task.forward(batch | state)
+    outputs, new_state = computed(task.forward, task.model, batch | state)
     losses = outputs["losses"]
     assert_close(losses[is_real], case["out/token_loss"][rows][is_real])
     assert_close(
@@ -93,7 +105,8 @@ def test_both_streams_the_loss_the_gradients_and_the_new_memory(case):
     )
     inputs = {name: batch[name] for name in ("token_ids", "segment_ids")}
     inputs["order"] = partial_prediction_order(batch["token_ids"], batch["order"], batch["targets"])
-    outputs = task.model(inputs | {"positions": tf.maximum(batch["targets"], 0), "memory": list(memory)})
+    inputs |= {"positions": np.maximum(batch["targets"], 0), "memory": list(memory)}
+    outputs = computed(task.model, task.model, inputs)
     assert_close(outputs["hidden"][is_real], case["out/query_hidden"][rows][is_real])
     assert_loss_and_gradients(case, task, variables, batch | state, compiled=case.settings["bi_data"])
 
@@ -103,32 +116,34 @@ def classification_task(case):
     names = tuple(map(str, range(settings.get("n_class", 0))))
     labels = Labels("classes", names) if names else Labels("regression")
     batch = case.text_inputs() | {"label": case["in/label_ids"].astype("float32")}
-    batch["index"] = np.arange(len(batch["label"]))
+    batch["index"] = np.arange(len(batch["label"]), dtype="int32")
     task = classification.Task(setup=case.model_setup(), labels=labels, **case.fields_of(classification.Task))
-    return task, {name: tf.constant(array) for name, array in batch.items()}
+    return task, batch
 
 
+@pytest.mark.both_engines
 @cases("classifier", "regression")
 def test_the_summaries_and_the_classification_and_regression_heads(case):
     task, batch = classification_task(case)
     variables = loaded(task)
-    logits = task.infer(batch)["logits"].numpy()
+    logits = computed(task.infer, task.model, batch)["logits"]
     assert_close(logits.reshape(case["out/logits"].shape), case["out/logits"])
     assert_loss_and_gradients(case, task, variables, batch)
 
 
+@pytest.mark.both_engines
 @cases("race")
 def test_the_multiple_choice_head(case):
     task = race.Task(setup=case.model_setup(), **case.fields_of(race.Task))
     batch = case.text_inputs() | dict.fromkeys(
         ("label", "index", "level"), case["in/label_ids"].astype("int32")
     )
-    batch = {name: tf.constant(array) for name, array in batch.items()}
     variables = loaded(task)
-    assert_close(task.infer(batch)["logits"], case["out/logits"])
+    assert_close(computed(task.infer, task.model, batch)["logits"], case["out/logits"])
     assert_loss_and_gradients(case, task, variables, batch)
 
 
+@pytest.mark.both_engines
 @cases("squad")
 def test_the_span_head_and_its_beam(case):
     task = squad.Task(setup=case.model_setup(), **case.fields_of(squad.Task))
@@ -137,20 +152,18 @@ def test_the_span_head_and_its_beam(case):
         ours: case[f"in/{theirs}"].astype("int32") for ours, theirs in names.items()
     }
     batch["is_impossible"] = case["in/is_impossible"].astype("float32")
-    batch = {name: tf.constant(array) for name, array in batch.items()}
     variables = loaded(task)
-    predicted = task.infer(batch)
+    predicted = computed(task.infer, task.model, batch)
     for name in predicted:
-        assert_close(
-            predicted[name].numpy().reshape(case[f"out/{name}"].shape), case[f"out/{name}"], name=name
-        )
-    outputs, allowed = task.model(batch), case["in/p_mask"] == 0
+        assert_close(predicted[name].reshape(case[f"out/{name}"].shape), case[f"out/{name}"], name=name)
+    outputs, allowed = computed(task.model, task.model, batch), case["in/p_mask"] == 0
     assert_close(outputs["start_log_probs"][allowed], case["out/start_log_probs"][allowed])
     assert_close(outputs["end_log_probs"][:, 0][allowed], case["out/end_log_probs"][allowed])
     assert_loss_and_gradients(case, task, variables, batch)
 
 
 @pytest.mark.slow
+@pytest.mark.both_engines
 @cases("optimizer")
 def test_the_updates_and_the_schedules(case):
     task, batch = classification_task(case)

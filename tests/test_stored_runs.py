@@ -20,6 +20,10 @@ from tests.helpers.pretraining_runs import weights_of
 from tests.helpers.reference_cases import assert_close
 from xlnet import tf_checkpoints
 from xlnet.cli import quickstart
+from xlnet.modeling import kernels
+from xlnet.modeling.attention import RelativeAttention
+from xlnet.modeling.config import XLNetOptions
+from xlnet.modeling.positions import relative_position_embeddings
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored"
@@ -30,8 +34,28 @@ def settings_of(prefix):
     return json.loads(bytes(tf_checkpoints.read(str(prefix))["notes"]))["settings"]
 
 
+@pytest.fixture
+def masks_for_each_direction(monkeypatch):
+    """These runs drew a dropout mask for each direction's distances, where both now share one."""
+
+    def embeddings(context, options, seed):
+        pos_emb = relative_position_embeddings(context, XLNetOptions(), None)
+        is_cosine = np.repeat([0, 1], context.config.d_model // 2).astype("float32")
+        directions = [pos_emb + is_cosine, (pos_emb + is_cosine) * (2 * is_cosine - 1)]
+        pos_emb = keras.ops.concatenate(directions[: 1 + options.bi_data])
+        return kernels.dropout(pos_emb, options.dropout, seed, "distances") - is_cosine
+
+    monkeypatch.setattr("xlnet.modeling.backbone.relative_position_embeddings", embeddings)
+    monkeypatch.setattr(
+        RelativeAttention,
+        "position_keys",
+        lambda self, pos_emb: kernels.project_keys_last([pos_emb], self.w_position),
+    )
+
+
 @pytest.mark.slow
 @pytest.mark.eager
+@pytest.mark.usefixtures("masks_for_each_direction")
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in STORED.glob("runs-v1/*/command.txt")))
 def test_a_stopped_run_resumes_to_the_weights_that_it_would_have_reached(
     xlnet_command, monkeypatch, tmp_path, name

@@ -7,8 +7,9 @@ import numpy as np
 
 from xlnet.errors import DivergenceError
 
+Tensor: TypeAlias = Any  # of whichever backend Keras runs on
 # A batch, or a model's outputs for one, with the examples on the first axis.
-Tensors: TypeAlias = Mapping[str, Any]
+Tensors: TypeAlias = Mapping[str, Tensor]
 Arrays: TypeAlias = dict[str, np.ndarray]  # the same in NumPy, or weights by name
 
 

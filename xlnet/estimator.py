@@ -7,25 +7,23 @@ import os
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-import keras
-
-from xlnet import files, tf_checkpoints
+from xlnet import engines, files, tf_checkpoints
 from xlnet.data_utils.io.tsv import write_tsv
 from xlnet.errors import InputError
-from xlnet.inference.exporting import export_task
+from xlnet.lazy import keras
 from xlnet.settings import check_range
 from xlnet.tasks import kinds
 from xlnet.tasks.base import XLNetTask
-from xlnet.training import execution, guards, reporting
+from xlnet.training import guards, reporting
 from xlnet.training.best_model import BestModel
 from xlnet.training.checkpoints import Checkpoints
 from xlnet.training.config import DTYPE_POLICIES, RunConfig
 from xlnet.training.hooks import Hook, HookContext
 from xlnet.training.loop import TrainingLoop
-from xlnet.training.optimizer import OptimizerConfig
+from xlnet.training.optimizer import OptimizerConfig, Weight
 from xlnet.training.passes import Pass, Passes
 from xlnet.training.plan import Plan, log_plan, plan_training
-from xlnet.training.task import Batches, Input, InputContext, Mode, Task, Weight
+from xlnet.training.task import Batches, Input, InputContext, Mode, Task
 from xlnet.training.train_step import TrainStep
 
 log = logging.getLogger(__name__)
@@ -49,22 +47,18 @@ class Estimator(Generic[AnyTask]):
     _newest_step: int | None  # of model_dir, while the weights in use are the default ones
 
     def __init__(self, task: AnyTask, run: RunConfig | None = None) -> None:
-        if keras.backend.backend() != "tensorflow":
-            raise InputError(
-                f"Keras runs on {keras.backend.backend()}; set KERAS_BACKEND=tensorflow to train."
-            )
         self.task, self.run = task, run or RunConfig()
-        self._devices = self.run.connect()
+        self._engine = self.run.connect()
         self._passes = Passes(task, self.run, self._batches)
         self._has_trained = False
-        execution.warn_if_slow(self.run.precision, self._devices)
+        engines.warn_if_slow(self.run.precision, self._engine)
         self._build()
 
     @classmethod
     def from_model_dir(cls, model_dir: Path, run: RunConfig | None = None) -> "Estimator[Any]":
         """Returns an Estimator for a trained model, with the task that its config.json describes."""
         run = dataclasses.replace(run or RunConfig(), model_dir=os.fspath(model_dir))
-        run.connect()  # before TensorFlow first runs an op
+        run.connect()  # before the engine first runs an op
         task: Any = kinds.stored_task(str(run.model_dir))
         return cls(task, run)
 
@@ -85,13 +79,14 @@ class Estimator(Generic[AnyTask]):
             raise InputError("a `dry_run` takes no step; call `plan` in place of `train`.")
         with guards.explained_failures(), contextlib.ExitStack() as stack:
             batches, train_step, checkpoints = self._prepare_training(data, optimizer)
-            folder = checkpoints.folder if self._devices.is_chief else None
+            folder = checkpoints.folder if self._engine.is_chief else None
             if folder:
                 stack.enter_context(guards.exclusive_use(folder))
-            self.step, interval = self._resume_or_start(checkpoints)
+            with self._engine.scope():
+                self.step, interval = self._resume_or_start(checkpoints)
             steps = range(self.step, train_step.optimizer.config.train_steps)
             training_data = [batches.settings, checkpoints.settings.get("labels")]
-            best = BestModel(self.task, checkpoints.folder, is_chief=self._devices.is_chief)
+            best = BestModel(self.task, checkpoints.folder, self._engine)
             best.require(is_new_run=not self.step, training=training_data)
             epoch = -(-batches.size // batches.batch_size)
             context = HookContext(best, steps, epoch, self._prepare_evaluation, self._evaluate_in_training)
@@ -100,7 +95,7 @@ class Estimator(Generic[AnyTask]):
                 check_range("every", hook.every, 1, None)
             if steps and not context._should_stop:
                 log_plan(train_step, batches, steps)
-                dataset = self._devices.distribute(
+                dataset = self._engine.distribute(
                     batches.read, batches.batch_size, start_step=self.step, seed=self.run.seed
                 )
                 reporter = stack.enter_context(
@@ -110,11 +105,13 @@ class Estimator(Generic[AnyTask]):
                 self.step = loop.run_steps(iter(dataset), steps)
             self._newest_step = last_step = self.step
             if context._should_restore_best and best.step not in (None, last_step):
-                self._devices.wait_for_all()
-                self.step, self._passes.last_evaluation = self.task.load(best.folder), None
+                self._engine.wait_for_all()
+                with self._engine.scope():
+                    self.step, self._passes.last_evaluation = self.task.load(best.folder), None
+            self._gather_weights()
             if folder:
                 self.task.save(folder, self.step, last_step=last_step if self.step != last_step else None)
-            self._devices.wait_for_all()  # other workers may go on to read what the chief has written
+            self._engine.wait_for_all()  # other workers may go on to read what the chief has written
         log.info("The model of step %d is in %s.", self.step, checkpoints.folder)
 
     def plan(self, data: Input, optimizer: OptimizerConfig) -> Plan:
@@ -138,7 +135,7 @@ class Estimator(Generic[AnyTask]):
         self._passes.last_evaluation = done = self._run(data, "eval", _paths(checkpoint))
         metrics = self.task.metrics(done.examples, done.outputs)
         self._record(metrics, self.step or 0, self.task.review(done.examples, done.outputs))
-        if self._devices.is_chief:
+        if self._engine.is_chief:
             self.task.after_evaluation(None if checkpoint else self.run.model_dir, self.step or 0)
         return metrics
 
@@ -171,8 +168,11 @@ class Estimator(Generic[AnyTask]):
         """
         if not isinstance(self.task, XLNetTask):
             raise InputError("only a task that is built on XLNet can be exported.")
+        from xlnet.inference.exporting import export_task
+
         self._load(*_paths(checkpoint))
-        if self._devices.is_chief:
+        self._gather_weights()
+        if self._engine.is_chief:
             export_task(
                 self.task,
                 os.path.expanduser(folder),
@@ -186,12 +186,17 @@ class Estimator(Generic[AnyTask]):
         self.step = self._newest_step = None
         self._passes.forget_model()
         keras.utils.set_random_seed(self.run.seed)
-        with guards.explained_failures(), self._devices.strategy.scope():
-            weights = self.task.build(DTYPE_POLICIES[self.run.precision])
+        self._is_as_drawn = not (self.run.model_dir and tf_checkpoints.numbered(self.run.model_dir))
+        build = self.task.build if self._is_as_drawn else self.task.build_for_loading
+        with guards.explained_failures(), self._engine.scope():
+            weights = build(DTYPE_POLICIES[self.run.precision])
         self._weights = {
             name: each if isinstance(each, Weight) else Weight(each) for name, each in weights.items()
         }
         self.task.weights = self._weights
+
+    def _gather_weights(self) -> None:
+        self._engine.gather(weight.variable for weight in self._weights.values())
 
     def _check_task_is_ours(self) -> None:
         """A task holds one model. If another Estimator has built the task since, this one builds it anew."""
@@ -208,8 +213,8 @@ class Estimator(Generic[AnyTask]):
         self._check_task_is_ours()
         if not tf_checkpoints.numbered(folder):
             self.task.check_model_dir(folder)
-            if self.step is not None:
-                self._build()  # a new run must not start from weights that were evaluated before
+            if self.step is not None or not self._is_as_drawn:
+                self._build()  # a new run must not start from weights that were loaded before
         self._has_trained, self._newest_step, self._passes.last_evaluation = True, None, None
         batches = self._batches(_checked(data), "train")
         if optimizer != (optimizer := optimizer.in_steps(batches.size / batches.batch_size)):
@@ -227,21 +232,22 @@ class Estimator(Generic[AnyTask]):
         return batches, train_step, Checkpoints.of(train_step, batches)
 
     def _resume_or_start(self, checkpoints: Checkpoints) -> tuple[int, reporting.Interval]:
-        if restored := checkpoints.restore(is_chief=self._devices.is_chief):
+        self._is_as_drawn = False
+        if restored := checkpoints.restore():
             step, metadata = restored
             log.info("Resuming from step %d.", step)
             return step, reporting.Interval(**metadata["interval"])
         self.task.warm_start(for_training=True)
-        if self._devices.is_chief:
+        if self._engine.is_chief:
             self.task.save(checkpoints.folder, step=None)
         return 0, reporting.Interval()
 
     def _batches(self, data: Input, mode: Mode) -> Batches:
-        devices, is_tpu = self._devices, self._devices.kind == "TPU"
+        engine, is_tpu = self._engine, self._engine.kind == "TPU"
         # A TPU's hosts read the features, so they can't lie in this machine's temporary folder.
         model_dir = self.run.model_dir if self._has_trained or is_tpu else None
-        may_write = devices.is_chief and not self.run.dry_run
-        return self.task.batches(data, InputContext(mode, devices.replicas, is_tpu, may_write, model_dir))
+        may_write = engine.is_chief and not self.run.dry_run
+        return self.task.batches(data, InputContext(mode, engine.replicas, is_tpu, may_write, model_dir))
 
     def _prepare_evaluation(self, data: Input) -> tuple[Batches, object]:
         return self._passes.prepare(_checked(data))
@@ -256,7 +262,7 @@ class Estimator(Generic[AnyTask]):
         return metrics
 
     def _record(self, metrics: dict[str, Any], step: int, mistakes: Sequence[Sequence[Any]] = ()) -> None:
-        if self.run.model_dir and self._devices.is_chief:
+        if self.run.model_dir and self._engine.is_chief:
             try:
                 reporting.write_results(self.run.model_dir, step, metrics)
                 if mistakes:
@@ -280,12 +286,13 @@ class Estimator(Generic[AnyTask]):
         if not checkpoint and self._newest_step is not None and newest <= self._newest_step:
             return
         self._newest_step = self._passes.last_evaluation = None
-        if checkpoint:
-            self.step = self.task.load(checkpoint)
-        elif folder and tf_checkpoints.holds_model(folder):
-            self.step = self.task.load(folder)
-        else:
-            self.step = self.task.warm_start(for_training=False)
+        with self._engine.scope():
+            if checkpoint:
+                self.step = self.task.load(checkpoint)
+            elif folder and tf_checkpoints.holds_model(folder):
+                self.step = self.task.load(folder)
+            else:
+                self.step = self.task.warm_start(for_training=False)
         self._newest_step = None if checkpoint else newest
 
 

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 
 
 def _glob(pattern: str) -> list[str]:
@@ -52,3 +52,7 @@ gfile: Any = _GFile()
 def store_errors(*names: str) -> tuple[type[Exception], ...]:
     """Returns these classes of `tf.errors`. None can have been raised if TensorFlow isn't loaded."""
     return tuple(getattr(tf.errors, f"{name}Error") for name in names if "tensorflow" in sys.modules)
+
+
+def out_of_memory_errors() -> tuple[type[Exception], ...]:
+    return MemoryError, *store_errors("ResourceExhausted")

@@ -1,30 +1,20 @@
-"""TensorFlow and Keras, imported on first use.
+"""Keras and the optional packages, imported on first use.
 
-An ONNX export is run by the same code that tokenizes and decodes for TensorFlow, on machines that may lack it.
-Modules on that path take `tf` and `keras` from here, and import Keras layers only where they build a model.
+An ONNX export is run by the same code that tokenizes and decodes for Keras, on machines that may lack it.
+Modules on that path take `keras` and `ops` from here, and import Keras layers only where they build a model.
 """
 
+import functools
 import importlib
 import importlib.metadata
 import os
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from xlnet.errors import InputError
 from xlnet.symbols import ONNX_FILE
 
-__all__ = [
-    "LOADERS",
-    "import_tensorflow_alone",
-    "install_command",
-    "is_onnx_export",
-    "keras",
-    "required",
-    "tf",
-]
-
-LOADERS: dict[str, Callable[[], object]] = {}  # a command's own way to load a module, if it comes to be used
+__all__ = ["OnFirstUse", "install_command", "is_onnx_export", "keras", "ops", "required"]
 
 
 def install_command(extra: str) -> str:
@@ -49,31 +39,20 @@ def is_onnx_export(path: str) -> bool:
     return os.path.isfile(os.path.join(os.path.expanduser(path), ONNX_FILE))
 
 
-def import_tensorflow_alone() -> None:
-    """TensorFlow imports Keras, and Keras most of SciPy, scikit-learn and Matplotlib. That doubles the wait."""
-    is_stated = "TF_USE_LEGACY_KERAS" in os.environ
-    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # it then looks for the old Keras, and does without
-    try:
-        importlib.import_module("tensorflow")
-    finally:
-        if not is_stated:
-            del os.environ["TF_USE_LEGACY_KERAS"]
+class OnFirstUse:
+    """Stands for the module that `load` returns."""
 
-
-class _OnFirstUse:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = load
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("__"):  # tools that inspect a module's globals must not load it
             raise AttributeError(attribute)
-        if self._name in LOADERS and self._name not in sys.modules:
-            LOADERS[self._name]()
-        return getattr(required(self._name), attribute)
+        return getattr(self._load(), attribute)
 
 
 if TYPE_CHECKING:
     import keras
-    import tensorflow as tf
+    from keras import ops
 else:
-    keras, tf = _OnFirstUse("keras"), _OnFirstUse("tensorflow")
+    keras, ops = (OnFirstUse(functools.partial(required, name)) for name in ("keras", "keras.ops"))

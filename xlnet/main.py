@@ -9,8 +9,11 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from xlnet.errors import BAD_INPUT_STATUS
-from xlnet.lazy import LOADERS, import_tensorflow_alone, is_onnx_export
+from xlnet import backends
+from xlnet.errors import BAD_INPUT_STATUS, InputError
+from xlnet.lazy import is_onnx_export
+from xlnet.lazy_tensorflow import LOADERS, import_tensorflow_alone
+from xlnet.recipe_files import with_recipes_found
 
 # name: (the module that holds its COMMAND, what it does)
 COMMANDS = {
@@ -60,7 +63,7 @@ def run(arguments: Sequence[str]) -> int:
             _load_without_a_model()
         else:
             with contextlib.suppress(ModuleNotFoundError):
-                prepare_process()
+                prepare_process(flags)
     return importlib.import_module(f"xlnet.{COMMANDS[name][0]}").COMMAND.run(flags)
 
 
@@ -68,19 +71,45 @@ def _names_onnx_export(flags: Sequence[str]) -> bool:
     return any(is_onnx_export(flag.removeprefix("--model=")) for flag in flags)
 
 
-def prepare_process() -> None:
-    """Sets the process up for a command, and loads TensorFlow quietly. A library's import must do neither."""
+def prepare_process(arguments: Sequence[str] | None = None) -> None:
+    """Sets the process up for a command's flags, and loads its engine quietly. A library's import must do neither."""
+    if "keras" not in sys.modules:
+        _choose_backend(sys.argv[1:] if arguments is None else arguments)
     _load_quietly(lambda: importlib.import_module("tensorflow"))
 
 
+def _choose_backend(arguments: Sequence[str]) -> None:
+    """Keras loads before the command can parse its flags. What is wrong with them is left for it to report."""
+    from absl import flags as absl_flags
+
+    parser = absl_flags.FlagValues()
+    absl_flags.DEFINE_enum("backend", None, backends.BACKENDS, "", parser, case_sensitive=False)
+    for name in ("tpu", "master"):
+        absl_flags.DEFINE_string(name, None, "", parser)
+    for name in ("use_tpu", "dry_run"):
+        absl_flags.DEFINE_bool(name, False, "", parser)
+    parser.set_gnu_getopt()
+    with contextlib.suppress(absl_flags.Error, UnicodeDecodeError):
+        parser(["xlnet", *with_recipes_found(arguments)], known_only=True)
+    flags = parser.flag_values_dict()
+    if flags["use_tpu"] and flags["dry_run"]:
+        os.environ["JAX_PLATFORMS"] = "cpu"  # a pod's host would wait for the others
+    try:
+        backends.choose(flags["backend"], use_tpu=flags["use_tpu"], tpu=flags["tpu"] or flags["master"])
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)
+
+
 def _load_without_a_model() -> None:
+    with contextlib.suppress(InputError):
+        backends.choose(None)
     _load_quietly(import_tensorflow_alone)
-    importlib.import_module("xlnet.training.gpus").grow_memory()
+    importlib.import_module("xlnet.engines.tensorflow.gpus").grow_memory()
 
 
 def _load_quietly(import_tensorflow: Callable[[], object]) -> None:
     gc.set_threshold(100_000, 50, 100)  # tracing makes millions of objects that stay
-    os.environ["KERAS_BACKEND"] = "tensorflow"
     if (
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0"
         or not sys.stderr

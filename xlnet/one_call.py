@@ -53,7 +53,7 @@ def finetune(
     kinds = {name: settings.pop(name, None) for name in ("labels", "is_regression", "multi_label")}
     if eval_file is not None and validation.validation_split is not None:
         raise InputError("`validation_split` stands in for `eval_file`; leave one out.")
-    run.connect()  # before TensorFlow first runs an op
+    run.connect()  # before the engine first runs an op
 
     train = classification.read(train_data, **reading, **kinds)
     held_out = None if eval_file is None else classification.read(eval_file, like=train, **reading)

@@ -11,6 +11,8 @@ from typing import Any
 
 from xlnet.errors import InputError
 
+MAX_INT32 = 2**31 - 1
+
 
 def setting(
     default: Any,

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from xlnet import files
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import WEIGHTS_FILE
 
 RUN_FORMAT_VERSION = 1
@@ -62,9 +62,22 @@ def is_native(prefix: str) -> bool:
 
 
 def read(prefix: str, wanted: Callable[[str], bool] = bool) -> dict[str, np.ndarray]:
-    """Each array is checked against its stored checksum."""
+    arrays: dict[str, np.ndarray] = {}
+    read_each(prefix, arrays.__setitem__, wanted)
+    return arrays
+
+
+def read_each(
+    prefix: str, use: Callable[[str, np.ndarray], None], wanted: Callable[[str], bool] = bool
+) -> None:
+    """Hands over one array at a time, once it is checked against its checksum. After an error it may begin again."""
+
+    def attempt() -> None:
+        for name, array in _arrays(prefix, wanted):
+            use(name, array)
+
     with files.accessing(prefix, "read"):
-        return files.retried(_read, prefix, wanted)
+        files.retried(attempt)
 
 
 def write(prefix: str, tensors: Mapping[str, Any]) -> None:
@@ -93,12 +106,13 @@ def _parts(prefix: str) -> list[str]:
     ]
 
 
-def _read(prefix: str, wanted: Callable[[str], bool]) -> dict[str, np.ndarray]:
+def _arrays(prefix: str, wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
     try:
         # load_checkpoint mistakes some prefixes for folders.
         reader = tf.compat.v1.train.NewCheckpointReader(prefix)
         if names := reader.get_variable_to_shape_map():
-            return {name: reader.get_tensor(name) for name in names if wanted(name)}
+            yield from ((name, reader.get_tensor(name)) for name in names if wanted(name))
+            return
         is_short, reason = False, "its index lists no tensors"  # a failed read ends the listing in silence
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
         is_short, reason = isinstance(error, IndexError), files.reason_of(error)

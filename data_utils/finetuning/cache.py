@@ -19,7 +19,7 @@ import numpy as np
 from xlnet import files
 from xlnet.data_utils.finetuning.layout import Feature
 from xlnet.errors import AccessError, InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 
 log = logging.getLogger(__name__)
 

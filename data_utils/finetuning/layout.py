@@ -11,13 +11,13 @@ import numpy as np
 
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 
 Feature = Mapping[str, Any]  # one input of the model with its labels: numbers, or lists of numbers
 
 
 class Spec(NamedTuple):
-    """As a tf.TensorSpec, which serves too."""
+    """A keras.KerasTensor or a tf.TensorSpec serves too."""
 
     shape: Sequence[int | None]
     dtype: str
@@ -112,8 +112,12 @@ def pad_to_bucket(sequences: Mapping[str, tf.RaggedTensor], buckets: Sequence[in
     return batch | {"padding_mask": tf.ones_like(token_ids, tf.bool).to_tensor(shape=shape)}
 
 
+def is_float(spec: Spec) -> bool:
+    return tf.as_dtype(spec.dtype).is_floating
+
+
 def _parser(spec: Spec) -> Any:
-    dtype = tf.float32 if tf.as_dtype(spec.dtype).is_floating else tf.int64
+    dtype = tf.float32 if is_float(spec) else tf.int64
     if None in list(spec.shape):
         return tf.io.RaggedFeature(dtype)
     return tf.io.FixedLenFeature(spec.shape, dtype, default_value=tf.zeros(spec.shape, dtype))

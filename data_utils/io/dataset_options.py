@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 
 
 def as_written(dataset: tf.data.Dataset) -> tf.data.Dataset:

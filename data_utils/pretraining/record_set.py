@@ -1,5 +1,7 @@
 """A set of pretraining records, native or the release's, and how its examples are decoded."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import hashlib
@@ -7,7 +9,6 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from xlnet import files
 from xlnet.arrays import Arrays
@@ -18,8 +19,8 @@ from xlnet.data_utils.pretraining.manifest import (
     Shard,
 )
 from xlnet.data_utils.pretraining.records import NO_TARGET, parse_records
-from xlnet.data_utils.pretraining.sampler import sample_order, sample_targets_and_order
 from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.lazy_tensorflow import tf
 
 _DECODE_BATCH_SIZE = 256
 
@@ -62,6 +63,8 @@ class RecordSet:
 
     def decode(self, serialized: tf.Tensor, seeds: tf.Tensor, is_reversed: tf.Tensor) -> dict[str, tf.Tensor]:
         """Parses [B] records, and draws new targets or orders from seeds [B, 2] where those are wanted."""
+        from xlnet.data_utils.pretraining.sampler import sample_order, sample_targets_and_order
+
         parse = release_records.parse_release_records if self.is_release else parse_records
         batch = parse(serialized, self.stored_settings)
         batch["is_next"] = tf.reshape(batch["is_next"], [-1])

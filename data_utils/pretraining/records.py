@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from xlnet.data_utils.pretraining.manifest import RecordSettings
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 
 NO_TARGET = -1
 

@@ -4,13 +4,14 @@ A file holds batch after batch, so record n belongs to batch slot n mod `bsz_per
 one slot are one record span. They say which positions are targets, and leave the order to the reader.
 """
 
+from __future__ import annotations
+
 import logging
 import os
 import re
 from typing import Annotated, TypeVar
 
 import msgspec
-import tensorflow as tf
 
 from xlnet import files
 from xlnet.data_utils.pretraining.manifest import (
@@ -20,9 +21,9 @@ from xlnet.data_utils.pretraining.manifest import (
     Shard,
     find_in_records_folder,
 )
-from xlnet.data_utils.pretraining.sampler import target_positions
 from xlnet.data_utils.pretraining.sampler_config import shorter_part
 from xlnet.errors import InputError
+from xlnet.lazy_tensorflow import tf
 
 logger = logging.getLogger(__name__)
 
@@ -102,6 +103,8 @@ def read_record_info(path: str) -> Manifest:
 
 def parse_release_records(serialized: tf.Tensor, settings: RecordSettings) -> dict[str, tf.Tensor]:
     """Parses [B] records as `parse_records` does, but without an order."""
+    from xlnet.data_utils.pretraining.sampler import target_positions
+
     lengths = dict.fromkeys(("input", "seg_id", "is_masked"), settings.seq_len) | {"label": 1}
     features = {name: tf.io.FixedLenFeature([length], tf.int64) for name, length in lengths.items()}
     batch = {

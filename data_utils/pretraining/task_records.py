@@ -27,7 +27,7 @@ from xlnet.data_utils.pretraining.shares import Share
 from xlnet.data_utils.pretraining.workers import OrderedMap
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.settings import fields_in
 from xlnet.symbols import UNK_ID
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from xlnet import files
 from xlnet.errors import InputError
-from xlnet.lazy import import_tensorflow_alone
+from xlnet.lazy_tensorflow import import_tensorflow_alone
 
 BYTES_WORTH_A_WORKER = 8 << 20  # about what one process does while another loads TensorFlow
 

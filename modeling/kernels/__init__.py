@@ -2,7 +2,14 @@
 
 from xlnet.modeling.kernels.gathers import relative_scores, take_positions
 from xlnet.modeling.kernels.hashing import dropout, fold_in, random_bits
-from xlnet.modeling.kernels.low_memory import activated_linear, log_softmax_at, standardized, weighted_values
+from xlnet.modeling.kernels.lookups import lookup, measuring_lookups
+from xlnet.modeling.kernels.low_memory import (
+    activated_linear,
+    log_softmax_at,
+    masked_softmax,
+    standardized,
+    weighted_values,
+)
 from xlnet.modeling.kernels.matmuls import (
     forward_only,
     fusion_barrier,
@@ -24,8 +31,11 @@ __all__ = [
     "linear",
     "linear_transposed",
     "log_softmax_at",
+    "lookup",
+    "masked_softmax",
     "matmul",
     "matmul_transposed",
+    "measuring_lookups",
     "project_keys_last",
     "random_bits",
     "relative_scores",

@@ -31,9 +31,10 @@ def relative_scores(query: Tensor, position_keys: Tensor, inputs: AttentionInput
         [B, N, Q, K].
     """
     key_len = inputs.key_len
-    if inputs.distances is None:
+    if inputs.first_distance is None:
         return _shift_scattered(_scores_by_distance(query, position_keys), inputs.positions, key_len)
-    return _shift_consecutive(_scores_by_distance(query, position_keys[..., inputs.distances]), key_len)
+    used = slice(inputs.first_distance, inputs.first_distance + inputs.query_len + key_len)
+    return _shift_consecutive(_scores_by_distance(query, position_keys[..., used]), key_len)
 
 
 def _scores_by_distance(query: Tensor, position_keys: Tensor) -> Tensor:

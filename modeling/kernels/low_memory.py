@@ -1,6 +1,6 @@
 """Kernels that keep fewer large arrays for the backward pass than their plain formulas do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import keras
 from keras import ops
@@ -8,6 +8,25 @@ from keras import ops
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.hashing import dropout
 from xlnet.modeling.kernels.matmuls import linear, matmul_transposed, with_saved_gradient
+from xlnet.symbols import MASKED_LOGIT
+
+
+def masked_softmax(terms: Iterable[Tensor | None], mask: Tensor) -> Tensor:
+    """Returns the softmax of the terms' sum over the keys that `mask` allows. A term may be None.
+
+    It is in float32, since 16 bits are too coarse for a sum over K keys. The backward pass needs only the result,
+    where JAX's own gradient keeps the exponentials too.
+    """
+
+    def forward(scores: Tensor) -> tuple[Tensor, tuple[Tensor]]:
+        probs = ops.softmax(scores)
+        return probs, (probs,)
+
+    def backward(upstream: Tensor, probs: Tensor) -> Tensor:
+        return (upstream - ops.sum(upstream * probs, axis=-1, keepdims=True)) * probs
+
+    first, *others = (ops.cast(term, "float32") for term in terms if term is not None)
+    return with_saved_gradient(forward, backward)(ops.where(mask, sum(others, first), MASKED_LOGIT))
 
 
 def weighted_values(probs: Tensor, value: Tensor, rate: float, seed: Tensor | None) -> Tensor:

@@ -68,7 +68,7 @@ def fusion_barrier(x: Tensor) -> Tensor:
     XLA's CPU library would fuse the norm with all matmuls before it, and run them a quarter slower.
     It stops fusing at a comparison.
     """
-    return ops.where(ops.abs(x) < math.inf, x, math.nan) if _is_on_cpu() else x
+    return ops.where(ops.abs(x) < math.inf, x, math.nan) if is_on_cpu() else x
 
 
 @contextlib.contextmanager
@@ -105,13 +105,13 @@ def with_saved_gradient(
     return function
 
 
-def _is_on_cpu() -> bool:
+def is_on_cpu() -> bool:
     """Not cached: a process may connect to a TPU after its first model has run."""
     return all(device.startswith("cpu") for device in keras.distribution.list_devices())
 
 
 def _transposed(x: Tensor) -> Tensor:
-    if not _is_on_cpu():
+    if not is_on_cpu():
         return ops.swapaxes(x, -1, -2)
     # XLA folds a plain transpose back into the matmul, but not one between two reshapes.
     *leading, rows, columns = ops.shape(x)

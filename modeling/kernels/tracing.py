@@ -1,15 +1,14 @@
-"""One trace for all layers. TensorFlow would take half a minute to trace and differentiate Base's one by one."""
+"""One trace for all layers. It would take half a minute to trace and differentiate Base's one by one."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
 
-from xlnet.lazy import tf
 from xlnet.modeling import Tensor
-from xlnet.modeling.kernels.matmuls import with_saved_gradient
 
-_FEWEST_LAYERS = 3  # splitting a trace costs about as much as making another
+_FEWEST_TENSORFLOW_LAYERS = 3  # splitting a trace costs about as much as making another
 
 
 class SharedTrace:
@@ -17,82 +16,49 @@ class SharedTrace:
 
     Args:
         layers: They differ in nothing but the values of their weights, and their output has the shape of `x`.
+        recompute: Whether the backward pass runs a layer again, rather than keep its activations.
         **constants: The arguments that all layers share. They get no gradient.
     """
 
-    def __init__(self, layers: Sequence[keras.Layer], **constants: Any) -> None:
-        self._layers, self._constants = layers, constants
+    def __init__(self, layers: Sequence[keras.Layer], *, recompute: bool = False, **constants: Any) -> None:
+        self._layers, self._recompute, self._constants = layers, recompute, constants
         self._traced: Callable[..., Tensor] | None = None
 
     def __call__(
         self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], *, seed: Tensor | None
     ) -> Tensor:
-        if seed is None or len(self._layers) < _FEWEST_LAYERS or not _is_graph_with_gradients():
+        if keras.backend.backend() == "jax":
+            return self._on_jax(layer, x, kv_states, seed)
+        apply = functools.partial(self._on_tensorflow, layer, seed=seed)
+        return (keras.remat(apply) if self._recompute else apply)(x, kv_states)
+
+    def _on_jax(self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], seed: Tensor | None) -> Tensor:
+        from xlnet.modeling.kernels import tracing_jax
+
+        if not tracing_jax.is_traced(x):
             return layer(x, kv_states, seed=seed, **self._constants)
-        inputs = [seed, x, *(tf.convert_to_tensor(weight.value) for weight in layer.weights), *kv_states]
-        self._traced = self._traced or _traced_with_gradient(self._run, inputs)
+        self._traced = self._traced or tracing_jax.traced(self._run, recompute=self._recompute)
+        return self._traced(self._constants, seed, x, *(weight.value for weight in layer.weights), *kv_states)
+
+    def _on_tensorflow(
+        self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], *, seed: Tensor | None
+    ) -> Tensor:
+        from xlnet.modeling.kernels import tracing_tensorflow as graphs
+
+        if (
+            seed is None
+            or len(self._layers) < _FEWEST_TENSORFLOW_LAYERS
+            or not graphs.is_graph_with_gradients()
+        ):
+            return layer(x, kv_states, seed=seed, **self._constants)
+        inputs = [seed, x, *map(graphs.value_of, layer.weights), *kv_states]
+        self._traced = self._traced or graphs.traced_with_gradient(
+            functools.partial(self._run, self._constants), inputs
+        )
         return self._traced(*inputs)
 
-    def _run(self, seed: Tensor, x: Tensor, *others: Tensor) -> Tensor:
+    def _run(self, constants: dict[str, Any], seed: Tensor, x: Tensor, *others: Tensor) -> Tensor:
         layer = self._layers[0]
         weights, kv_states = others[: len(layer.weights)], others[len(layer.weights) :]
         with keras.StatelessScope(zip(layer.weights, weights, strict=True)):
-            return layer(x, list(kv_states), seed=seed, **self._constants)
-
-
-def _is_graph_with_gradients() -> bool:
-    """No tape records in the forward pass of `recompute`, where a traced gradient would be zero."""
-    if keras.backend.backend() != "tensorflow" or tf.executing_eagerly():
-        return False
-    with tf.GradientTape() as tape:
-        tape.watch(probe := tf.zeros(()))
-        negated = -probe
-    return tape.gradient(negated, probe) is not None
-
-
-def _traced_with_gradient(run: Callable[..., Tensor], examples: list[Tensor]) -> Callable[..., Tensor]:
-    """Traces `run(seed, x, *others)` and its gradient as one graph, and cuts that into the two passes.
-
-    The gradient of a plain `tf.function` gets its shapes and axes from the forward pass. XLA then takes every
-    input for a constant, and compiles again at each step. Here only floats pass between the two.
-    """
-    traced: dict[str, Any] = {}
-
-    def both_passes(upstream: Tensor, seed: Tensor, *inputs: Tensor) -> None:
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            output = run(seed, *inputs)
-        traced.update(output=output, forward_ops=set(output.graph.get_operations()))
-        traced.update(gradients=tape.gradient(output, inputs, upstream, unconnected_gradients="zero"))
-
-    graph = tf.compat.v1.wrap_function(
-        both_passes, [tf.TensorSpec.from_tensor(x) for x in (examples[1], *examples)]
-    )
-    upstream, seed, *inputs = graph.inputs[: len(examples) + 1]
-    activations = _floats_needed(traced["gradients"], traced["forward_ops"], given=graph.inputs)
-    forward_pass = graph.prune([seed, *inputs], [traced["output"], *activations])
-    backward_pass = graph.prune([upstream, seed, *inputs, *activations], list(traced["gradients"]))
-
-    # The first cut leaves a dead copy of the forward pass behind, with placeholders that a TPU has no kernel for.
-    backward_pass = backward_pass.prune(
-        backward_pass.inputs[: 1 + len(examples) + len(activations)], backward_pass.outputs
-    )
-
-    def forward(*arguments: Tensor) -> tuple[Tensor, list[Tensor]]:
-        output, *saved = forward_pass(*arguments)
-        return output, [*arguments, *saved]
-
-    return with_saved_gradient(forward, lambda *arguments: [None, *backward_pass(*arguments)])
-
-
-def _floats_needed(results: Sequence[Tensor], ops_before: set[Any], given: Sequence[Tensor]) -> list[Tensor]:
-    """Returns the last floats that `ops_before` hand on to `results`, apart from those that are given."""
-    needed, seen, waiting = [], {tensor.ref() for tensor in given}, list(results)
-    while waiting:
-        if (tensor := waiting.pop()).ref() not in seen:
-            seen.add(tensor.ref())
-            if tensor.op in ops_before and tensor.op.inputs and tensor.dtype.is_floating:
-                needed.append(tensor)
-            else:
-                waiting += tensor.op.inputs
-    return needed
+            return layer(x, list(kv_states), seed=seed, **constants)

@@ -1,10 +1,12 @@
 import itertools
 
+import keras
 import numpy as np
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from xlnet import engines
 from xlnet.data_utils.finetuning.graph_packing import pack_inputs_in_graph
 from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.inference import batching
@@ -41,7 +43,7 @@ def test_a_shape_is_compiled_only_once_it_keeps_coming():
         shapes.append(batch["token_ids"].shape.as_list())
         return {"doubled": 2 * batch["token_ids"]}
 
-    compiled = CompiledFunction(double, lambda runs: runs > 16)
+    compiled = CompiledFunction(engines.local(), keras.Model(), double, lambda runs: runs > 16)
     for length in [*range(1, 6), *[8] * 16]:
         compiled({"token_ids": np.ones((2, length), "int32")})
     assert shapes == [[None, None]]

@@ -7,6 +7,7 @@ import pytest
 
 import xlnet
 from tests.helpers.trained_models import write_trained
+from xlnet import engines
 from xlnet.inference.generation import GenerateConfig, Generator
 from xlnet.inference.generation_cache import Cache
 
@@ -22,7 +23,7 @@ def model(folder):
 
 
 def cached_logits(language_model, texts, prompt_lengths, slots, count):
-    cache = Cache(language_model, len(texts), slots)
+    cache = Cache(engines.local(), language_model, len(texts), slots)
     cache.start([text[:length] for text, length in zip(texts, prompt_lengths, strict=True)])
     newest = (
         [text[length - 1 + step] for text, length in zip(texts, prompt_lengths, strict=True)]

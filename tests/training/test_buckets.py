@@ -23,7 +23,7 @@ from xlnet.data_utils.pretraining.batches import evaluation_batches
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.record_writer import RecordWriter
 from xlnet.errors import InputError
-from xlnet.inference import exporting
+from xlnet.inference import exporting, saved_model
 from xlnet.modeling.checkpoints.native import WEIGHTS_FILE, ModelDescription, write_model
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.training import guards
@@ -79,7 +79,7 @@ def two_checkpoints(folder):
     checkpoints = Checkpoints(RunConfig(model_dir=str(folder)), {"weights/w": variable}, state, {})
     for step in (1, 2):
         variable.assign_add(np.ones(100))
-        checkpoints.save(step, {}, is_chief=True)
+        checkpoints.save(step, {})
     return checkpoints
 
 
@@ -88,10 +88,10 @@ def test_a_read_error_never_costs_a_checkpoint(bucket, fail, error):
     checkpoints = two_checkpoints(bucket)
     before = contents(bucket)
     fail(tf.compat.v1.train, "NewCheckpointReader", error, at="ckpt-2", times=3)
-    assert checkpoints.restore(is_chief=True) == (2, {})
+    assert checkpoints.restore() == (2, {})
     fail(tf.compat.v1.train, "NewCheckpointReader", error, at="ckpt-2")
     with pytest.raises(InputError, match=f"ckpt-2 can't be read: {error.message}"):
-        checkpoints.restore(is_chief=True)
+        checkpoints.restore()
     assert contents(bucket) == before
 
 
@@ -101,7 +101,7 @@ def test_a_listing_that_fails_in_silence_is_read_again(bucket, monkeypatch):
     monkeypatch.setattr(
         tf.compat.v1.train, "NewCheckpointReader", lambda prefix: failed.pop() if failed else reader(prefix)
     )
-    assert checkpoints.restore(is_chief=True) == (2, {})
+    assert checkpoints.restore() == (2, {})
 
 
 @pytest.mark.parametrize("part", ["index", "data-00000-of-00001"])
@@ -111,7 +111,7 @@ def test_a_failed_checksum_or_a_short_file_is_damage(bucket, part, damage):
     content = files.read_bytes(path := f"{bucket}/model.ckpt-2.{part}")
     changed = {"cut": content[:-9], "flipped": content[:60] + b"?!" + content[62:], "empty": b""}
     files.write_bytes(path, changed[damage])
-    assert checkpoints.restore(is_chief=True) == (1, {})
+    assert checkpoints.restore() == (1, {})
     assert list(tf_checkpoints.numbered(bucket)) == [1]
 
 
@@ -125,7 +125,7 @@ def test_an_unreadable_index_or_a_missing_data_file_is_no_damage(tmp_path, part,
         path.mkdir()
     before = sorted(tmp_path.iterdir())
     with pytest.raises(InputError, match=complaint):
-        checkpoints.restore(is_chief=True)
+        checkpoints.restore()
     assert sorted(tmp_path.iterdir()) == before
 
 
@@ -134,7 +134,7 @@ def test_a_checkpoint_that_may_not_be_read_names_the_right(bucket, fail):
     fail(tf.compat.v1.train, "NewCheckpointReader", BLURRED[0], at="ckpt-2")
     fail(gfile.GFile, "read", DENIED, at="ckpt-2.data")
     with pytest.raises(InputError, match=r"ckpt-2\.data-\S+ can't be read: 403.*right to read"):
-        checkpoints.restore(is_chief=True)
+        checkpoints.restore()
 
 
 @pytest.mark.parametrize("name", [".tfrecord", ".json"])
@@ -307,7 +307,9 @@ def test_a_kill_never_mixes_the_files_of_two_models(tmp_path):
 
 def test_a_kill_never_mixes_or_loses_the_best_model(tmp_path):
     def consider(folder, step):
-        BestModel(types.SimpleNamespace(save=save_model), str(folder)).offer(step, {"score": step}, "score")
+        BestModel(
+            types.SimpleNamespace(save=save_model, weights={}), str(folder), RunConfig().connect()
+        ).offer(step, {"score": step}, "score")
 
     def whole_best(folder):
         step = step_of_whole_model(str(folder))
@@ -360,7 +362,7 @@ def test_an_export_reaches_a_bucket(tmp_path, bucket):
 def test_a_killed_export_is_whole_or_does_not_load_and_the_rerun_repairs_it(tmp_path, bucket):
     def export(folder):
         exporting.check_destination(folder)
-        with exporting._staged(folder) as partial:
+        with saved_model._staged(folder) as partial:
             shutil.copytree(tmp_path, partial, dirs_exist_ok=True)
 
     def loads(folder):

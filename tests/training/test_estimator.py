@@ -176,7 +176,7 @@ def test_timed_checkpoints_do_not_pile_up(half_done, monkeypatch):
 
 
 def test_a_state_too_large_to_save_starts_empty(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("xlnet.training.recurrent_state.MAX_SAVED_BYTES", 10)
+    monkeypatch.setattr("xlnet.engines.base.MAX_SAVED_BYTES", 10)
     train(tmp_path, train_steps=1)
     assert "state/last" not in tf_checkpoints.read(f"{tmp_path}/model.ckpt-1")
     train(tmp_path, train_steps=1)
@@ -223,7 +223,7 @@ def test_profile_steps_writes_a_profile_for_tensorboard(tmp_path, steps):
 
 @pytest.mark.parametrize("lacks", [True, False])
 def test_bfloat16_warns_on_a_cpu_without_its_instructions(monkeypatch, caplog, lacks):
-    monkeypatch.setattr("xlnet.training.cpu_tuning.lacks_bfloat16", lambda: lacks)
+    monkeypatch.setattr("xlnet.engines.cpu_tuning.lacks_bfloat16", lambda: lacks)
     xlnet.Estimator(LinearTask(), xlnet.RunConfig(precision="bfloat16"))
     assert ("would be faster" in caplog.text) == lacks
 

@@ -6,7 +6,8 @@ from tensorflow.python.eager import context
 
 import xlnet
 from tests.helpers.finetuning_runs import write_pretrained
-from xlnet.training import devices, gpus
+from xlnet import backends, engines
+from xlnet.engines.config import DeviceConfig
 
 CARDS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(2)]
 ADVICE = "pip install 'xlnet-tf2[cuda]'"
@@ -26,13 +27,14 @@ def machine(monkeypatch, tmp_path):
 
     def install(cards):
         (tmp_path / "driver").touch()
-        monkeypatch.setattr(gpus, "DRIVER_FILES", [tmp_path / "driver"])
+        monkeypatch.setattr(backends, "NVIDIA_DRIVER_FILES", [tmp_path / "driver"])
         fresh = context.Context()
         fresh._physical_devices = [*tf.config.list_physical_devices("CPU"), *cards]
         fresh._visible_device_list = list(fresh._physical_devices)
         fresh._memory_growth_map = dict.fromkeys(cards)
         for name in (
             "list_physical_devices",
+            "get_visible_devices",
             "get_memory_growth",
             "set_memory_growth",
             "get_logical_device_configuration",
@@ -52,16 +54,16 @@ def growth():
 def test_an_unseen_gpu_is_reported_unless_it_was_hidden(machine, monkeypatch, caplog, visible, warns):
     machine([])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    gpus.set_up()
+    engines.connect_one()
     assert (ADVICE in caplog.text) == warns
 
 
 def test_no_warning_comes_with_a_gpu_or_without_a_driver(machine, monkeypatch, caplog):
     machine(CARDS)
-    gpus.set_up()
+    engines.connect_one()
     machine([])
-    monkeypatch.setattr(gpus, "DRIVER_FILES", [])
-    gpus.set_up()
+    monkeypatch.setattr(backends, "NVIDIA_DRIVER_FILES", [])
+    engines.connect_one()
     assert not caplog.text
 
 
@@ -89,7 +91,7 @@ def test_load_warns_and_leaves_tf32_as_the_program_set_it(machine, tmp_path, cap
 
 def test_memory_grows_on_every_card(machine):
     machine(CARDS)
-    devices.connect(devices.DeviceConfig(dry_run=True))
+    engines.connect(DeviceConfig(dry_run=True))
     assert growth() == [True, True]
 
 
@@ -110,5 +112,5 @@ def test_the_users_choice_of_memory_stands(machine, monkeypatch, choice):
         tf.config.set_logical_device_configuration(CARDS[1], [tf.config.LogicalDeviceConfiguration(1024)])
     else:
         monkeypatch.setattr(settings, "_context_handle", object())
-    gpus.set_up()
+    engines.connect_one()
     assert not any(growth())

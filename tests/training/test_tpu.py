@@ -13,11 +13,11 @@ from tests.helpers.finetuning_runs import QUICK, write_pretrained
 from tests.helpers.jobs import TASKS, job_flags, results_of
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from tests.helpers.tpu.stand_in import StandInTPU
-from xlnet import tf_checkpoints
+from xlnet import engines, tf_checkpoints
+from xlnet.engines.base import host_slots
+from xlnet.engines.config import DeviceConfig
 from xlnet.tasks.classification.task import ClassificationTask
-from xlnet.training import devices, execution
 from xlnet.training.config import RunConfig
-from xlnet.training.recurrent_state import RecurrentState
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +79,7 @@ def assert_same_run(model_dir, expected):
     [({}, "local"), ({"tpu": "pod"}, "pod"), ({"master": "grpc://worker"}, "grpc://worker")],
 )
 def test_the_connection_calls_come_in_the_documented_order(tpu, flags, name):
-    connected = devices.connect(devices.DeviceConfig(use_tpu=True, tpu_zone="z", gcp_project="p", **flags))
+    connected = engines.connect(DeviceConfig(use_tpu=True, tpu_zone="z", gcp_project="p", **flags))
     assert (connected.kind, connected.replicas) == ("TPU", 2)
     assert type(connected.strategy) is tf.distribute.TPUStrategy
     resolver = connected.strategy.cluster_resolver
@@ -92,9 +92,7 @@ def test_the_connection_calls_come_in_the_documented_order(tpu, flags, name):
 
 
 def test_the_memory_is_scattered_gathered_and_cleared_on_the_cores(tpu):
-    state = RecurrentState(
-        devices.connect(devices.DeviceConfig(use_tpu=True)).strategy, {"memory": tf.zeros([2, 3])}
-    )
+    state = engines.connect(DeviceConfig(use_tpu=True)).recurrent_state({"memory": tf.zeros([2, 3])})
     memory = np.arange(12, dtype="float32").reshape(4, 3)
     state.scatter({"memory": memory})
     np.testing.assert_array_equal(state.gather()["memory"], memory)
@@ -105,7 +103,7 @@ def test_the_memory_is_scattered_gathered_and_cleared_on_the_cores(tpu):
 @pytest.mark.parametrize("jit_compile", [None, False, True])
 def test_the_bridge_accepts_a_replicas_work_whatever_jit_compile_says(tpu, jit_compile):
     run = RunConfig(use_tpu=True, jit_compile=jit_compile)
-    connected, square = run.connect(), execution.compiler(run)(tf.square)
+    connected, square = run.connect(), run.connect().compile_part(tf.square)
 
     def on_replica(x):
         return square(x)
@@ -206,7 +204,7 @@ def _with_a_dynamic_shape(x):
     ],
 )
 def test_the_stand_in_refuses_what_a_tpu_would(tpu, work, complaint):
-    strategy = devices.connect(devices.DeviceConfig(use_tpu=True)).strategy
+    strategy = engines.connect(DeviceConfig(use_tpu=True)).strategy
 
     @tf.function(input_signature=[tf.TensorSpec([None if work is _with_a_dynamic_shape else 2])])
     def step(x):
@@ -241,7 +239,7 @@ def test_off_a_tpu_a_step_is_traced_once_for_each_length(xlnet_command, monkeypa
 
 
 def test_in_the_papers_shape_each_batch_slot_belongs_to_one_host():
-    hosts = [devices.host_slots(8192, tf.distribute.InputContext(64, host, 512)) for host in range(64)]
+    hosts = [host_slots(8192, host, 64) for host in range(64)]
     assert [row for rows in hosts for row in rows] == list(range(8192))
     assert {len(rows) for rows in hosts} == {128}
 

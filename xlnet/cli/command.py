@@ -15,10 +15,10 @@ from tqdm import tqdm
 
 from xlnet import files
 from xlnet.cli.flags import Flag, Flags
-from xlnet.cli.recipes import with_recipes_found
+from xlnet.engines.tensorflow import gpus
 from xlnet.errors import BAD_INPUT_STATUS, InputError
 from xlnet.file_system import store_errors
-from xlnet.training import gpus
+from xlnet.recipe_files import with_recipes_found
 
 INTERRUPTED_STATUS = 130
 BROKEN_PIPE_STATUS = 141

@@ -36,7 +36,7 @@ class FineTuningScript:
         self.ensemble = _ensemble(flags, steps)
         self.validation = from_flags(Validation, flags)
         self.validation.metric(self.task)  # refuses an unknown one now
-        self.devices = estimator.run.connect()
+        self.engine = estimator.run.connect()
         self._inputs: dict[tuple[int, int], Input] = {}
         predicts_with_another = (
             steps.predict and flags.predict_ckpt and not (steps.train and _is_written_by_training(flags))
@@ -64,7 +64,7 @@ class FineTuningScript:
         """Trains, and evaluates on `dev` on the way if the flags ask for that."""
         flags, batch_size = self.flags, self.flags.train_batch_size
         if flags.num_core_per_host and not flags.use_tpu:
-            batch_size *= self.devices.replicas  # here the release counts the examples of one device
+            batch_size *= self.engine.replicas  # here the release counts the examples of one device
         train, optimizer = self.input(data, batch_size), run_flags.optimizer(flags)
         if flags.dry_run:
             print(self.estimator.plan(train, optimizer))
@@ -82,7 +82,7 @@ class FineTuningScript:
             ]
             best_by = self.validation.metric(self.task)
             metrics = max(scored, key=lambda each: sign_of(best_by) * each[best_by])
-            if self.devices.is_chief:
+            if self.engine.is_chief:
                 files.write_json(os.path.join(folder, RESULTS_FILE), metrics | {"checkpoints": scored})
             print("best_checkpoint", metrics["path"])
         else:
@@ -95,7 +95,7 @@ class FineTuningScript:
         """Writes the predictions, and prints the paths of their files."""
         examples = self.input(data, self.flags.predict_batch_size)
         predictions = self.estimator.predict(examples, checkpoint=self.flags.predict_ckpt or self.ensemble)
-        if self.devices.is_chief:
+        if self.engine.is_chief:
             print(*self.task.write_predictions(_predict_dir(self.flags), data, predictions), sep="\n")
 
 

@@ -5,9 +5,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from xlnet import engines
+from xlnet.backends import keras_backend
 from xlnet.cli import model_flags
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.data_utils.io.tables import ReadOptions
+from xlnet.engines import cpu_tuning
+from xlnet.engines.config import DeviceConfig
 from xlnet.errors import InputError
 from xlnet.inference import opening, texts
 from xlnet.inference.runner import DEFAULT_LENGTH, InferenceConfig, Runner
@@ -15,7 +19,6 @@ from xlnet.inference.texts import SourceConfig, Text, TextSource
 from xlnet.lazy import is_onnx_export
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.tasks import classification
-from xlnet.training.devices import DeviceConfig, connect_one
 
 RUNS_BEFORE_COMPILING = 16  # about when XLA's faster steps begin to pay for its compiling
 
@@ -24,7 +27,7 @@ MODEL_FLAGS = (
     MODEL,
     *model_flags.OVERRIDE_FLAGS,
     *flags_of(InferenceConfig, "precision"),
-    *flags_of(DeviceConfig, "tf32"),
+    *flags_of(DeviceConfig, "backend", "tf32"),
 )
 BATCH_FLAGS = (
     *flags_of(InferenceConfig, "batch_size"),
@@ -49,10 +52,10 @@ def open_runner(flags: Flags, model: str | None = None, **overrides: Any) -> Run
     """Opens `model` or else --model, with the flags' InferenceConfig but for `overrides`."""
     settings = from_flags(InferenceConfig, flags, **overrides)
     if not is_onnx_export(path := model or flags.model):
-        devices = connect_one(tf32=flags.tf32)
-        from xlnet.training import execution
-
-        execution.warn_if_slow(settings.precision, devices)
+        engine = engines.connect_one(from_flags(DeviceConfig, flags))
+        if engine.kind == "CPU" and keras_backend() == "tensorflow":
+            cpu_tuning.set_tensorflow_defaults()
+        engines.warn_if_slow(settings.precision, engine)
     runner = opening.open_runner(model_flags.overrides(flags).setup(open_model(path)), settings)
     if settings.batch_size > 1:  # a job rather than a conversation
         runner.runs_before_compiling = RUNS_BEFORE_COMPILING

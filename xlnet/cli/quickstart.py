@@ -6,15 +6,16 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from xlnet import files, tf_checkpoints
+from xlnet import backends, files, tf_checkpoints
 from xlnet import main as xlnet
 from xlnet.cli.command import Command
-from xlnet.cli.flags import Flag, Flags
+from xlnet.cli.flags import Flag, Flags, flags_of
 from xlnet.data_utils.io.corpus import find_files, read_corpus, split_sentences
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.python_docs import python_documents
 from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.engines.config import DeviceConfig
 from xlnet.errors import InputError
 from xlnet.inference.filling import MASK_TOKEN
 from xlnet.symbols import VOCABULARY_FILE
@@ -32,6 +33,7 @@ FLAGS = (
     Flag("corpus", str, None, "Your own text. Default: the documentation inside Python.", essential=True),
     Flag("output_dir", str, "quickstart", "Each corpus gets a folder in here.", essential=True),
     Flag("train_steps", int, 2000, "More steps give a better model.", 1, essential=True),
+    *flags_of(DeviceConfig, "backend"),
 )
 
 MIN_CHARACTERS, MAX_CHARACTERS = 20_000, 10_000_000
@@ -44,6 +46,7 @@ EARLIER_RECIPE = ("--resample", "--warmup_steps=100", "--learning_rate=0.002")
 
 
 def main(flags: Flags) -> None:
+    backends.choose(flags.backend)
     lines = _first_lines(_corpus_lines(flags.corpus) if flags.corpus else _python_lines())
     text = "\n".join(lines)
     if len(text) < MIN_CHARACTERS:

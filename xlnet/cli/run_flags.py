@@ -20,8 +20,10 @@ TRAINING_FLAGS = (
 )
 OPTIMIZER_FLAGS = flags_of(OptimizerConfig)
 DEVICE_FLAGS = (
-    *flags_of(RunConfig, "use_tpu", "tpu", "tpu_zone", "gcp_project", "master", "num_core_per_host"),
-    *flags_of(RunConfig, "grad_accum_steps", "precision"),
+    *flags_of(
+        RunConfig, "backend", "use_tpu", "tpu", "tpu_zone", "gcp_project", "master", "num_core_per_host"
+    ),
+    *flags_of(RunConfig, "shard_state", "grad_accum_steps", "precision"),
     Flag("use_bfloat16", bool, False, "The same as --precision=bfloat16."),
     *flags_of(RunConfig, "tf32", "jit_compile", "dry_run", "num_hosts"),
     ignored("tpu_job_name", str, "The job's name is found from the TPU."),
@@ -37,7 +39,7 @@ class Steps(NamedTuple):
 
 
 def run_config(flags: Flags, steps: Steps) -> RunConfig:
-    """Returns the run, with its devices set up: that must come before TensorFlow runs an op."""
+    """Returns the run, with its devices set up: that must come before the engine runs an op."""
     if flags.use_bfloat16 and flags.given("precision") and flags.precision != "bfloat16":
         raise InputError(f"--use_bfloat16 contradicts --precision={flags.precision}; leave one out.")
     if not flags.use_tpu and (flags.tpu or flags.master):
@@ -48,8 +50,8 @@ def run_config(flags: Flags, steps: Steps) -> RunConfig:
         raise InputError("training needs --model_dir, the folder for its checkpoints and the final model.")
     optimizer(flags)  # its conflicts, before any data is read
     run = from_flags(RunConfig, flags, precision="bfloat16" if flags.use_bfloat16 else flags.precision)
-    devices = run.connect()
-    if devices.kind == "TPU" and devices.hosts > 1:
+    engine = run.connect()
+    if engine.kind == "TPU" and engine.hosts > 1:
         for name in ("model_dir", "output_dir", "record_info_dir", "eval_record_info_dir"):
             if flags.get(name) and "://" not in str(flags[name]):
                 log.warning("Every host of a pod must reach --%s, so it should lie in a bucket.", name)

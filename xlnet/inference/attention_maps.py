@@ -57,9 +57,9 @@ def attention_maps(runner: KerasRunner, example: dict[str, list[int]]) -> Attent
     for block in backbone.blocks:
         attention = block.attention
         outputs = attention.attend(attention.queries(h), attention.keys_and_values([h], pos_emb), group, None)
-        maps = {"probabilities": outputs.probs.numpy()[0]}
+        maps = {"probabilities": np.asarray(outputs.probs)[0]}
         for name in ("content", "position", "segment"):
-            term = ops.cast(getattr(outputs, name), "float32").numpy()[0]
+            term = np.asarray(ops.cast(getattr(outputs, name), "float32"))[0]
             maps[name] = term - term.mean(axis=-1, keepdims=True)
         layers.append(maps)
         h = block(h, [h], pos_emb, groups=[group], seed=None)

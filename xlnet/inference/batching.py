@@ -23,6 +23,7 @@ def run_examples(
     tokens: int = TOKENS_PER_BATCH,
     *,
     pads_shapes: bool = True,
+    pads_batches: bool = False,
 ) -> list[Arrays]:
     """Returns each example's outputs, from batches of similar lengths. Outputs by position stay padded."""
     shapes = [_padded_shape(example["token_ids"]) for example in examples]
@@ -32,7 +33,8 @@ def run_examples(
     ):
         size = max(1, min(batch_size, tokens // int(np.prod(shape))))
         while indices := list(itertools.islice(bucket, size)):
-            batch = as_batch([examples[index] for index in indices])
+            rows = min(1 << (len(indices) - 1).bit_length(), size) if pads_batches else len(indices)
+            batch = as_batch([examples[index] for index in np.resize(indices, rows)])
             longest = None if pads_shapes else batch["padding_mask"].sum(axis=-1).max()
             batch = function({name: values[..., :longest] for name, values in batch.items()})
             outputs |= {n: {name: values[i] for name, values in batch.items()} for i, n in enumerate(indices)}
@@ -64,16 +66,20 @@ def in_chunks(
         yield chunk
 
 
+def padded_length(length: int) -> int:
+    """Returns the length rounded up to three binary digits: few shapes, and little padding."""
+    step = 1 << max(3, length.bit_length() - 3)
+    return -(-max(length, 1) // step) * step
+
+
 def _is_nested(values: Sequence[Any]) -> bool:
     return len(values) > 0 and isinstance(values[0], Sequence | np.ndarray)
 
 
 def _padded_shape(values: Sequence[Any]) -> tuple[int, ...]:
-    """Returns the shape with its length rounded up to three binary digits: few shapes, and little padding."""
     if _is_nested(values):
         return len(values), *max(map(_padded_shape, values))
-    step = 1 << max(3, len(values).bit_length() - 3)
-    return (-(-max(len(values), 1) // step) * step,)
+    return (padded_length(len(values)),)
 
 
 def _padded(examples: Sequence[Sequence[Any]], padding: int = 0) -> np.ndarray:

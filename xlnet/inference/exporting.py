@@ -1,38 +1,29 @@
-"""Writes a SavedModel that holds a model's weights and forward pass, and nothing else."""
+"""Exports a model for serving, as a SavedModel or as ONNX."""
 
-import contextlib
+import copy
 import dataclasses
-import functools
 import logging
 import os
+import pickle
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
 from typing import Any
 
-import keras
-import tensorflow as tf
-
-from xlnet import files
-from xlnet.arrays import Tensors
+from xlnet import backends, files, lazy
 from xlnet.errors import InputError
 from xlnet.inference import onnx_export
 from xlnet.inference.keras_runner import KerasRunner
-from xlnet.inference.runner import EXPORT_FORMATS, QUANTIZATIONS, InferenceConfig
-from xlnet.modeling.checkpoints import native
+from xlnet.inference.runner import EXPORT_FORMATS, QUANTIZATIONS, UNFINISHED_FILE, InferenceConfig
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.heads import masked_mean
-from xlnet.modeling.kernels import forward_only
 from xlnet.modeling.weights import weight_arrays
 from xlnet.settings import check_choice
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.finetuning import FineTuningTask
-from xlnet.tasks.serving import DEFAULT, Serve, TextSignature, pair_signatures
+from xlnet.tasks.setup import ModelSetup
 
 log = logging.getLogger(__name__)
-
-IDS = "ids"
-UNFINISHED_FILE = "export_unfinished"  # lets a rerun write over what a killed export left in a bucket
 
 
 def check_destination(folder: str) -> None:
@@ -46,12 +37,9 @@ def export_task(task: XLNetTask, folder: str, step: int | None, **options: Any) 
     """Exports a copy of a task's present model, free of its devices, precision and memory."""
     weights = weight_arrays(task.model)
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
-    runner = KerasRunner(
-        dataclasses.replace(task.setup, options=XLNetOptions(), start=stored), InferenceConfig()
-    )
-    if served := task.for_serving() if isinstance(task, FineTuningTask) else None:
-        served.model = runner.with_heads(served.build_model, weights)
-    export(runner, served, folder, **options)
+    setup = dataclasses.replace(task.setup, options=XLNetOptions(), start=stored)
+    served = task.for_serving() if isinstance(task, FineTuningTask) else None
+    export(_runner_for(setup, InferenceConfig(), served), served, folder, **options)
 
 
 def export(
@@ -72,109 +60,71 @@ def export(
             raise InputError("`quantize` needs `format=onnx`.")
     if format == "onnx":
         onnx_export.export(runner, task, folder, quantize)
-    else:
-        _write_saved_model(runner, task, folder, raw_text=raw_text)
-
-
-def _write_saved_model(
-    runner: KerasRunner, task: FineTuningTask | None, folder: str, *, raw_text: bool | None
-) -> None:
-    model = task.model if task else runner.backbone
-    serve: Serve = task.serve if task else functools.partial(_encode, model)
-
-    module = tf.Module()
-    module.weights = [weight.value for weight in model.weights]
-    shape = [None] * (3 if task and task.layout((), "predict").options else 2)
-    specs = {
-        name: tf.TensorSpec(shape, tf.int32, name) for name in ("token_ids", "segment_ids", "padding_mask")
-    }
-    with forward_only():
-        from_ids = tf.function(lambda inputs: serve(_with_boolean_mask(inputs)), [specs], autograph=False)
-        signatures = dict.fromkeys((DEFAULT, IDS), _signature(from_ids, specs))
-        if raw_text is None and not (raw_text := task is None or task.exports_strings_unasked):
-            log.info(
-                "It takes token ids. With `raw_text=True` it also takes strings, and needs tensorflow-text to load."
-            )
-        tokenizer = runner.tokenizer.in_graph() if raw_text else None
-        if tokenizer and (from_texts := _text_signatures(tokenizer, from_ids, task, runner.max_seq_length)):
-            module.tokenizer, signatures = tokenizer, signatures | from_texts
-
-    with _staged(folder.rstrip("/")) as partial:
-        tf.saved_model.save(
-            module, partial, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        )
-        description = runner.setup.describe(task.describe() if task else {}, runner.stored.step)
-        native.write_description(os.path.join(partial, "assets.extra"), description)
-
-
-@contextlib.contextmanager
-def _staged(folder: str) -> Iterator[str]:
-    """A disk renames a whole folder at once. A bucket gets the files one by one, and saved_model.pb last."""
-    if "://" not in folder:
-        with files.staged(folder) as partial:
-            yield partial
         return
-    files.make_folder(folder)
-    with files.writing(mark := os.path.join(folder, UNFINISHED_FILE)), files.gfile.GFile(mark, "wb") as file:
-        file.write(b"")
-    with tempfile.TemporaryDirectory(prefix="xlnet-export-") as scratch:
-        with files.writing(scratch):
-            yield scratch
-        files.publish(scratch, folder, last=tf.saved_model.SAVED_MODEL_FILENAME_PB)
-    files.remove(mark)
+    takes_text = (task is None or task.exports_strings_unasked) if raw_text is None else raw_text
+    if raw_text is None and not takes_text:
+        log.info(
+            "It takes token ids. With `raw_text=True` it also takes strings, and needs tensorflow-text to load."
+        )
+    if backends.keras_backend() == "tensorflow":
+        from xlnet.inference.saved_model import write_saved_model
+
+        write_saved_model(runner, task, folder, raw_text=takes_text)
+    else:
+        _export_in_tensorflow_process(runner, task, folder, takes_text)
 
 
-def _text_signatures(
-    tokenizer: Any, from_ids: Serve, task: FineTuningTask | None, max_seq_length: int
-) -> dict[str, Any]:
-    def from_packed(inputs: Tensors) -> Tensors:
-        inputs = {name: tf.cast(value, tf.int32) for name, value in inputs.items()}
-        return from_ids(inputs) if task else {**from_ids(inputs), **inputs}
+def _runner_for(setup: ModelSetup, settings: InferenceConfig, task: FineTuningTask | None) -> KerasRunner:
+    """Returns a runner, and gives the task a model of that runner's."""
+    runner = KerasRunner(setup, settings)
+    if task:
+        task.model = runner.with_heads(task.build_model, runner.stored.read_weights())
+    return runner
 
-    def concrete(signature: TextSignature) -> Any:
-        specs = {
-            name: tf.TensorSpec([None] * rank, tf.string, name) for name, rank in signature.ranks.items()
-        }
-        return _signature(
-            _for_batches(signature.serve, specs) if signature.is_for_one else signature.serve, specs
+
+def _export_in_tensorflow_process(
+    runner: KerasRunner, task: FineTuningTask | None, folder: str, raw_text: bool
+) -> None:
+    """A SavedModel is a graph of Keras on TensorFlow, and a process has one backend."""
+    if task:
+        task = copy.copy(task)
+        for built in ("model", "weights"):
+            vars(task).pop(built, None)
+    # cloudpickle also carries a task's class that was defined in a notebook.
+    job = lazy.required("cloudpickle", extra="jax").dumps(
+        (runner.setup, runner.settings, task, folder, raw_text)
+    )
+    environment = {
+        "KERAS_BACKEND": "tensorflow",
+        "CUDA_VISIBLE_DEVICES": "-1",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    with tempfile.NamedTemporaryFile("r") as complaint:
+        command = [sys.executable, "-m", __name__, complaint.name]
+        done = subprocess.run(command, input=job, env=os.environ | environment, capture_output=True)
+        if message := complaint.read():
+            raise InputError(message)
+    if done.returncode:
+        raise RuntimeError(
+            f"the process that writes the SavedModel failed:\n{done.stderr.decode(errors='replace')}"
         )
 
-    found = (
-        task.text_signatures(tokenizer, from_packed)
-        if task
-        else pair_signatures(tokenizer, from_packed, max_seq_length, is_pair=False)
-    )
-    return {name: concrete(each) for name, each in found.items()}
+
+def _export_job(complaint_path: str) -> None:
+    setup, settings, task, folder, raw_text = pickle.load(sys.stdin.buffer)
+    try:
+        export(
+            _runner_for(setup, settings, task),
+            task,
+            folder,
+            raw_text=raw_text,
+            format="saved_model",
+            quantize=None,
+        )
+    except InputError as error:
+        with open(complaint_path, "w") as file:
+            file.write(str(error))
 
 
-def _for_batches(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Serve:
-    """Serves each example in turn. Lists of several lengths are padded with zeros or empty strings."""
-    one = tf.function(serve, autograph=False).get_concrete_function(
-        {name: tf.TensorSpec(spec.shape[1:], tf.string) for name, spec in specs.items()}
-    )
-    outputs = {
-        name: tf.RaggedTensorSpec([None], each.dtype, ragged_rank=0) if each.shape.rank else each.dtype
-        for name, each in one.structured_outputs.items()
-    }
-
-    def serve_all(batch: Tensors) -> Tensors:
-        results = tf.map_fn(one, dict(batch), fn_output_signature=outputs)
-        return {
-            name: each.to_tensor() if isinstance(each, tf.RaggedTensor) else each
-            for name, each in results.items()
-        }
-
-    return serve_all
-
-
-def _signature(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Any:
-    return tf.function(lambda **inputs: serve(inputs), autograph=False).get_concrete_function(**specs)
-
-
-def _with_boolean_mask(inputs: Tensors) -> Tensors:
-    return {**inputs, "padding_mask": inputs["padding_mask"] > 0}
-
-
-def _encode(backbone: keras.Model, inputs: Tensors) -> Tensors:
-    hidden = tf.cast(backbone(inputs)["hidden"], tf.float32)
-    return {"hidden": hidden, "vector": masked_mean(hidden, inputs["padding_mask"])}
+if __name__ == "__main__":
+    _export_job(sys.argv[1])

@@ -15,7 +15,7 @@ from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction, Example, in_chunks
 from xlnet.inference.texts import Text
-from xlnet.lazy import tf
+from xlnet.lazy import ops
 from xlnet.settings import check_settings, setting
 from xlnet.symbols import MASK_ID, SYMBOLS
 
@@ -135,11 +135,11 @@ class Filler:
 
         def likeliest(batch: Tensors) -> Tensors:
             logits = model({**batch, "positions": batch["positions"][:, :1]})["logits"][:, 0]
-            log_probs = tf.where(is_text, tf.nn.log_softmax(logits), -math.inf)
-            best = tf.math.top_k(log_probs, min(self.beam_size, int(is_text.sum())))
-            return {"log_probs": best.values, "token_ids": best.indices}
+            log_probs = ops.where(is_text, ops.log_softmax(logits), -math.inf)
+            log_probs, token_ids = ops.top_k(log_probs, min(self.beam_size, int(is_text.sum())))
+            return {"log_probs": log_probs, "token_ids": token_ids}
 
-        return self.runner.compiled(("fill", self.beam_size), likeliest)
+        return self.runner.compiled(("fill", self.beam_size), model, likeliest)
 
     def _candidate(self, encoded: EncodedInput, fills: np.ndarray, log_prob: float) -> Candidate:
         tokens = self.runner.tokenizer.pieces(fills)

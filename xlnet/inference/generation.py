@@ -125,7 +125,7 @@ class Generator:
             runner.generation_cache,
         )
         if not (last and batch_size <= last.shape[0] <= 4 * batch_size and slots <= last.shape[1]):
-            runner.generation_cache = last = Cache(runner.language_model, batch_size, slots)
+            runner.generation_cache = last = Cache(runner.engine, runner.language_model, batch_size, slots)
         return last
 
     def _draw(self, logits: np.ndarray, earlier: list[int], rng: np.random.Generator) -> int:

@@ -1,4 +1,4 @@
-"""Runs a stored model with TensorFlow: one backbone, with heads and graphs that are built on first use."""
+"""Runs a stored model with Keras's engine: one backbone, with heads and graphs that are built on first use."""
 
 import dataclasses
 import functools
@@ -9,10 +9,13 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
+from xlnet import engines
 from xlnet.arrays import Arrays, Tensors, checked_finite
+from xlnet.engines.base import Engine
 from xlnet.errors import InputError
+from xlnet.file_system import out_of_memory_errors
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.modeling.backbone import XLNet
@@ -24,52 +27,51 @@ from xlnet.settings import check_choice
 from xlnet.tasks import kinds
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
-from xlnet.training import execution
 from xlnet.training.config import DTYPE_POLICIES
 
 _BUILDING = threading.RLock()  # Keras's dtype policy is one for the whole process
 
 
 class CompiledFunction:
-    """A function of batches, traced once for all shapes. XLA compiles it for a shape that `is_worth_it` picks.
+    """A function of batches. XLA compiles it for a shape that `is_worth_it` picks, or for all if the engine must.
 
-    That is told how often the shape has come.
+    `is_worth_it` is told how often the shape has come.
     """
 
-    def __init__(self, function: Callable[[Tensors], Tensors], is_worth_it: Callable[[int], bool]) -> None:
-        self._function, self._is_worth_it = forward_only()(function), is_worth_it
-        self._by_input_names: dict[tuple[str, ...], Any] = {}
-        self._compiled = tf.function(self._function, jit_compile=True, autograph=False)
+    def __init__(
+        self,
+        engine: Engine,
+        model: keras.Model,
+        function: Callable[[Tensors], Tensors],
+        is_worth_it: Callable[[int], bool],
+    ) -> None:
+        self._engine, self._is_worth_it, function = engine, is_worth_it, forward_only()(function)
+        self._compiled = engine.compile(function, model.weights)
+        self._traced = (
+            self._compiled if engine.compiles_every_shape else engine.trace(function, model.weights)
+        )
         self._runs, self._compiled_shapes = Counter[tuple[Any, ...]](), set[tuple[Any, ...]]()
 
     def __call__(self, batch: Arrays) -> Arrays:
         shapes = tuple((name, array.shape) for name, array in batch.items())
         self._runs[shapes] += 1
-        if self._is_worth_it(self._runs[shapes]) and execution.xla_works_on_cpu():
+        if self._is_worth_it(self._runs[shapes]) and self._engine.can_compile:
             self._compiled_shapes.add(shapes)
-        function = self._compiled if shapes in self._compiled_shapes else self._traced(batch)
+        function = self._compiled if shapes in self._compiled_shapes else self._traced
         try:
-            return checked_finite({name: value.numpy() for name, value in function(batch).items()})
-        except (tf.errors.ResourceExhaustedError, MemoryError):
+            return checked_finite({name: np.array(value) for name, value in function(batch).items()})
+        except out_of_memory_errors():
             raise InputError(
                 f"the device ran out of memory on a batch of shape {list(batch['token_ids'].shape)}. "
                 "Lower `max_seq_length`, `mem_len` or `batch_size`."
             ) from None
 
-    def _traced(self, batch: Arrays) -> Any:
-        def spec(array: np.ndarray) -> tf.TensorSpec:
-            width = array.shape[-1] if array.dtype.kind == "f" else None  # only vectors are floats
-            return tf.TensorSpec([*[None] * (array.ndim - 1), width], array.dtype)
-
-        if (names := tuple(batch)) not in self._by_input_names:
-            signature = [{name: spec(array) for name, array in batch.items()}]
-            self._by_input_names.setdefault(names, tf.function(self._function, signature, autograph=False))
-        return self._by_input_names[names]
-
 
 class KerasRunner(Runner):
     def __init__(self, setup: ModelSetup, settings: InferenceConfig) -> None:
         super().__init__(setup, settings)
+        self.engine = engines.local()
+        self.pads_batches = self.engine.compiles_every_shape
         self._compiled: dict[Hashable, CompiledFunction] = {}
         self._backbone: XLNet | None = None
         self.generation_cache: Any = None
@@ -105,11 +107,13 @@ class KerasRunner(Runner):
             self._backbone = backbone
             return model
 
-    def compiled(self, key: Hashable, function: Callable[[Tensors], Tensors]) -> CompiledFunction:
-        """Returns `function` as a graph. Later calls with the same `key` reuse it, whatever their function."""
+    def compiled(
+        self, key: Hashable, model: keras.Model, function: Callable[[Tensors], Tensors]
+    ) -> CompiledFunction:
+        """Returns a `function` of the model as a graph. Later calls with the same `key` get the first one."""
         with self.lock:
             if key not in self._compiled:
-                self._compiled[key] = CompiledFunction(function, self.is_worth_compiling)
+                self._compiled[key] = CompiledFunction(self.engine, model, function, self.is_worth_compiling)
             return self._compiled[key]
 
     def _open_task(self) -> FineTuningTask | None:
@@ -121,13 +125,14 @@ class KerasRunner(Runner):
         return task
 
     def predictor(self, task: FineTuningTask) -> BatchFunction:
-        return self.compiled("predict", task.infer)
+        return self.compiled("predict", task.model, task.infer)
 
     def encoder(self, depth: int) -> BatchFunction:
         backbone = self.backbone
         return self.compiled(
             ("embed", depth),
-            lambda batch: {"hidden": tf.cast(backbone(batch, depth=depth)["hidden"], tf.float32)},
+            backbone,
+            lambda batch: {"hidden": ops.cast(backbone(batch, depth=depth)["hidden"], "float32")},
         )
 
     def encoder_with_memory(self, depth: int) -> BatchFunction:
@@ -136,11 +141,11 @@ class KerasRunner(Runner):
         def encode(batch: Tensors) -> Tensors:
             inputs = {"token_ids": batch["token_ids"]}
             if "memory" in batch:
-                inputs["memory"] = tf.unstack(tf.cast(batch["memory"], backbone.compute_dtype), depth)
+                inputs["memory"] = ops.unstack(ops.cast(batch["memory"], backbone.compute_dtype), depth)
             outputs = backbone(inputs, depth=depth, mem_len=self.settings.mem_len)
             wanted = {"hidden": outputs["hidden"]}
             if outputs.get("memory"):
-                wanted["memory"] = tf.stack(outputs["memory"])
-            return {name: tf.cast(value, tf.float32) for name, value in wanted.items()}
+                wanted["memory"] = ops.stack(outputs["memory"])
+            return {name: ops.cast(value, "float32") for name, value in wanted.items()}
 
-        return self.compiled(("embed with memory", depth), encode)
+        return self.compiled(("embed with memory", depth), backbone, encode)

@@ -1,10 +1,10 @@
-"""Chooses the runner for a stored model, and loads TensorFlow only if that needs it."""
+"""Chooses the runner for a stored model, and loads Keras only if that needs it."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from xlnet import lazy
+from xlnet import engines
 from xlnet.inference.onnx_runner import OnnxRunner
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.tasks.setup import ModelSetup
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def open_runner(setup: ModelSetup, settings: InferenceConfig) -> Runner:
     if setup.start and setup.start.is_onnx:
         return OnnxRunner(setup, settings)
-    lazy.required("tensorflow", extra="")
+    engines.load()
     from xlnet.inference.keras_runner import KerasRunner
 
     return KerasRunner(setup, settings)

@@ -1,4 +1,4 @@
-"""What runs a stored model for inference, be it TensorFlow or ONNX Runtime."""
+"""What runs a stored model for inference, be it Keras or ONNX Runtime."""
 
 import abc
 import contextlib
@@ -19,6 +19,7 @@ from xlnet.training.config import DTYPE_POLICIES
 
 DEFAULT_LENGTH = 512
 EXPORT_FORMATS, QUANTIZATIONS = ("saved_model", "onnx"), ("int8",)
+UNFINISHED_FILE = "export_unfinished"  # lets a rerun write over what a killed export left in a bucket
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class Runner(abc.ABC):
 
     tokens_per_batch = TOKENS_PER_BATCH
     pads_shapes = True  # to a few lengths, each of which may be compiled
+    pads_batches = False  # to a few sizes, where each is compiled
     runs_before_compiling = math.inf  # of one shape, before XLA gets it
 
     def __init__(self, setup: ModelSetup, settings: InferenceConfig) -> None:
@@ -98,7 +100,12 @@ class Runner(abc.ABC):
     def run(self, function: BatchFunction, examples: Sequence[Example]) -> list[Arrays]:
         """Returns each example's outputs, in input order. Those with an axis for positions stay padded."""
         return run_examples(
-            function, examples, self.settings.batch_size, self.tokens_per_batch, pads_shapes=self.pads_shapes
+            function,
+            examples,
+            self.settings.batch_size,
+            self.tokens_per_batch,
+            pads_shapes=self.pads_shapes,
+            pads_batches=self.pads_batches,
         )
 
     def check_fits(self, place: str, num_tokens: int, *, context: int = 0) -> None:

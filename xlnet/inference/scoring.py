@@ -13,7 +13,7 @@ from xlnet.arrays import Tensors
 from xlnet.errors import InputError
 from xlnet.inference.batching import Example, in_chunks
 from xlnet.inference.texts import Text
-from xlnet.lazy import tf
+from xlnet.lazy import ops
 from xlnet.settings import check_settings, setting
 
 if TYPE_CHECKING:
@@ -70,13 +70,13 @@ class Scorer:
         runner, model = self.runner, self.runner.language_model
 
         def score(batch: Tensors) -> Tensors:
-            labels = tf.gather(batch["token_ids"], batch["positions"], batch_dims=1)
+            labels = ops.take_along_axis(batch["token_ids"], batch["positions"], axis=1)
             return {"log_probs": log_probabilities(model(batch)["logits"], labels)}
 
         def count_tokens(token_ids: list[int]) -> int:
             return (len(self.context) + len(token_ids)) * self.num_orders
 
-        compiled = runner.compiled("score", score)
+        compiled = runner.compiled("score", model, score)
         for chunk in in_chunks(texts, count_tokens, runner.settings.batch_size):
             examples = [example for token_ids in chunk for example in self._examples(token_ids)]
             outputs = iter(runner.run(compiled, examples))

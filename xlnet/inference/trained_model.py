@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from xlnet import engines
 from xlnet.arrays import join
 from xlnet.data_utils.finetuning.cache import Stats
 from xlnet.data_utils.io.columns import frame_texts
@@ -21,7 +22,6 @@ from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.inference.texts import Text
 from xlnet.settings import check_choice, fields_in
 from xlnet.tasks.setup import ModelOverrides, opened
-from xlnet.training import gpus
 
 Texts = str | Iterable[str | tuple[str, str]]
 
@@ -194,8 +194,9 @@ class TrainedModel:
     def warm_up(self, inputs: Any, method: str = "predict") -> None:
         """Calls `predict`, or another method, and has XLA compile the shapes that these inputs make.
 
-        That takes seconds a shape, and makes later calls of those shapes faster. No other call compiles anything.
-        A shape is a batch size and a length, rounded up by at most a quarter. An ONNX export is merely loaded.
+        That takes seconds a shape, and makes later calls of those shapes faster. On TensorFlow no other call compiles
+        anything, and on JAX the first of each shape does. A shape is a batch size and a length, rounded up by at most
+        a quarter. An ONNX export is merely loaded.
         """
         check_choice("method", method, ("predict", "embed", "score", "fill"))
         with self._runner.compiling():
@@ -234,7 +235,7 @@ def load(
     )
     setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := opened(model))
     if not stored.is_onnx:
-        gpus.set_up()
+        engines.connect_one()
     return TrainedModel(open_runner(setup, settings))
 
 

@@ -19,7 +19,8 @@ from xlnet.modeling.checkpoints.storage import StoredModel, open_model
 from xlnet.modeling.weights import load_weights, named_weights, weight_arrays
 from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.setup import ModelSetup
-from xlnet.training.task import Task, Weight
+from xlnet.training.optimizer import Weight
+from xlnet.training.task import Task
 
 if TYPE_CHECKING:
     from xlnet.modeling.backbone import XLNet
@@ -53,13 +54,19 @@ class XLNetTask(Task):
         # As in the release, LayerNorm and biases don't decay, though the three attention biases do.
         return {
             name: Weight(
-                each.value,
+                each,
                 decays=not name.endswith(("bias", "gamma", "beta")),
                 frozen=not each.trainable,
                 is_hidden_matrix=bool(_HIDDEN_MATRIX.fullmatch(name)),
             )
             for name, each in named_weights(self.model).items()
         }
+
+    def build_for_loading(self, dtype_policy: str) -> Mapping[str, Weight]:
+        from xlnet.modeling.layers import to_be_loaded
+
+        with to_be_loaded():
+            return self.build(dtype_policy)
 
     def warm_start(self, *, for_training: bool) -> int:
         if not self.setup.start:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import msgspec
 import numpy as np
 
-from xlnet.arrays import Arrays
+from xlnet.arrays import Arrays, Tensor
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
-from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, check_feature
+from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, check_feature, is_float
 from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.data_utils.io.tables import rows_of
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
-from xlnet.lazy import keras, tf
+from xlnet.lazy import keras
 from xlnet.modeling.config import XLNetOptions
 from xlnet.progress import progress_bar
 from xlnet.settings import check_settings, fields_in, setting, type_of
@@ -29,7 +29,8 @@ from xlnet.tasks.layer_tuning import LayerTuning
 from xlnet.tasks.overlap import Overlap
 from xlnet.tasks.serving import ServedTask
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
-from xlnet.training.task import Batches, Input, InputContext, Mode, Weight
+from xlnet.training.optimizer import Weight
+from xlnet.training.task import Batches, Input, InputContext, Mode
 
 if TYPE_CHECKING:
     from xlnet.modeling.backbone import XLNet
@@ -66,12 +67,12 @@ class FineTuningTask(LayerTuning, ServedTask):
     `tokenizer`, may change in a later release.
 
     Attributes:
-        feature_specs: The shape and type of each value that `features` adds to those of `pack`. The shape [None]
-            means a value for each token, padded with zeros.
+        feature_specs: A `keras.KerasTensor` or `tf.TensorSpec` for each value that `features` adds to those of
+            `pack`. The shape [None] means a value for each token, padded with zeros.
         model: Once an Estimator has built it, `model(batch, seed=seed)` gives the head's outputs in float32.
     """
 
-    feature_specs: ClassVar[Mapping[str, tf.TensorSpec]] = {}
+    feature_specs: ClassVar[Mapping[str, Any]] = {}
     _found_fields: ClassVar[tuple[str, ...]] = ()  # those that the model or the data decide, and no user
 
     setup: ModelSetup = dataclasses.field(repr=False)
@@ -233,6 +234,11 @@ class FineTuningTask(LayerTuning, ServedTask):
             )
         return weights
 
+    def measuring_lookups(self, probe: Tensor) -> contextlib.AbstractContextManager[None]:
+        from xlnet.modeling.kernels import measuring_lookups
+
+        return measuring_lookups(probe)
+
     def for_serving(self) -> FineTuningTask:
         """Returns a copy that can be given a model of its own, to export."""
         return copy.copy(self)
@@ -278,7 +284,7 @@ class FineTuningTask(LayerTuning, ServedTask):
             feature = self.features(example)
             check_feature(feature, specs, self.max_seq_length)
             stats["unlabelled"] += len(feature) < len(specs)
-            types = {name: float if tf.as_dtype(specs[name].dtype).is_floating else int for name in feature}
+            types = {name: float if is_float(specs[name]) else int for name in feature}
             yield {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
 
     def cache_key(self, examples: Any) -> Iterable[Any]:

@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 from xlnet.settings import setting
-from xlnet.training.task import Weight
+from xlnet.training.optimizer import Weight
 
 _LAYER = re.compile(r"backbone/layer_(\d+)/")
 _OUTSIDE_THE_RELEASES_LAYERS = re.compile("/(biases|segments)/")

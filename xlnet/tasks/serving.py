@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.tasks.base import XLNetTask
 
 if TYPE_CHECKING:

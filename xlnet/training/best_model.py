@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xlnet import files
+from xlnet.engines.base import Engine
 from xlnet.training.reporting import RESULTS_FILE
 from xlnet.training.task import Task
 
@@ -26,16 +27,18 @@ def sign_of(metric: str) -> int:
 class BestModel:
     """Every worker follows the score to beat, so that all stop together. Only the chief writes."""
 
-    def __init__(self, task: Task, model_dir: str, *, is_chief: bool = True) -> None:
-        self.task, self.folder, self.is_chief = task, os.path.join(model_dir, "best"), is_chief
+    def __init__(self, task: Task, model_dir: str, engine: Engine) -> None:
+        self.task, self.folder, self.engine = task, os.path.join(model_dir, "best"), engine
         self._staging, self._previous = (
             os.path.join(model_dir, name) for name in ("next_best", "previous_best")
         )
         self._causes: dict[str, str] = {}
-        if is_chief:
+        if engine.is_chief:
             _move(self._staging, self.folder)  # what a killed run had staged
+        engine.wait_for_all()
         path = os.path.join(self.folder, SCORE_FILE)
         self._to_beat: dict[str, Any] = files.read_json(path) if files.exists(path) else {}
+        engine.wait_for_all()  # the chief may go on to move it
 
     @property
     def step(self) -> int | None:
@@ -47,7 +50,7 @@ class BestModel:
             self._causes[name] = hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
         stored = self._to_beat.get("data", {})
         if is_new_run or any(stored.get(name, digest) != digest for name, digest in self._causes.items()):
-            if self._to_beat and self.is_chief:
+            if self._to_beat and self.engine.is_chief:
                 log.warning(
                     "%s is from another run, metric or data, and is moved to %s.", self.folder, self._previous
                 )
@@ -60,7 +63,8 @@ class BestModel:
         if not sign * metrics[metric] > sign * self._to_beat.get(metric, -sign * math.inf):
             return
         self._to_beat = {metric: metrics[metric], "global_step": step, "data": self._causes}
-        if self.is_chief:
+        self.engine.gather(weight.variable for weight in self.task.weights.values())
+        if self.engine.is_chief:
             files.write_json(os.path.join(self._staging, RESULTS_FILE), {**metrics, "global_step": step})
             files.write_json(os.path.join(self._staging, SCORE_FILE), self._to_beat)
             self.task.save(self._staging, step)

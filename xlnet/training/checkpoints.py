@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from xlnet import files, tf_checkpoints
+from xlnet.engines.base import RecurrentState, Variable
 from xlnet.errors import InputError
 from xlnet.training.config import RunConfig
-from xlnet.training.recurrent_state import RecurrentState
 from xlnet.training.task import Batches
 from xlnet.training.train_step import TrainStep
 
@@ -31,12 +30,12 @@ class Checkpoints:
     def __init__(
         self,
         run: RunConfig,
-        variables: Mapping[str, tf.Variable],
+        variables: Mapping[str, Variable],
         state: RecurrentState,
         settings: Mapping[str, Any],
     ) -> None:
         assert run.model_dir is not None
-        self.folder, self.run = run.model_dir, run
+        self.folder, self.run, self.engine = run.model_dir, run, run.connect()
         self.variables, self.state = variables, state
         self.settings = json.loads(json.dumps(settings))
         self.timed_steps: list[int] = []  # of the checkpoints that no `save_steps` asked for
@@ -52,10 +51,12 @@ class Checkpoints:
         settings |= {"train_batch_size": batches.batch_size, "seed": run.seed, **batches.settings}
         return cls(run, {**variables, **train_step.variables}, train_step.state, settings)
 
-    def save(self, step: int, metadata: Mapping[str, Any], *, is_chief: bool) -> None:
+    def save(self, step: int, metadata: Mapping[str, Any]) -> None:
         """`metadata` are JSON values that `restore` gives back. Every worker must call this."""
-        state = {_STATE_SCOPE + name: value for name, value in self.state.gather().items()}
-        if not is_chief:
+        self.engine.gather(self.variables.values())
+        slots = self.state.gather() if self.state.can_be_saved else {}
+        state = {_STATE_SCOPE + name: value for name, value in slots.items()}
+        if not self.engine.is_chief:
             return
         if not self.run.save_steps:
             self.timed_steps = sorted({*self.timed_steps, step})
@@ -76,17 +77,23 @@ class Checkpoints:
                 tf_checkpoints.remove(prefix)
             del self.timed_steps[: len(old)]
 
-    def restore(self, *, is_chief: bool) -> tuple[int, dict[str, Any]] | None:
-        """Restores the newest valid checkpoint, and returns its step and metadata."""
-        damaged = []
-        for step, prefix in reversed(tf_checkpoints.numbered(self.folder).items()):
+    def restore(self) -> tuple[int, dict[str, Any]] | None:
+        """Restores the newest valid checkpoint, and returns its step and metadata. Every worker must call this."""
+        damaged, step, metadata = [], 0, None
+        for number, prefix in reversed(tf_checkpoints.numbered(self.folder).items()):
             try:
-                metadata = self._restore(prefix)
+                step, metadata = number, self._restore(prefix)
+                break
             except tf_checkpoints.DamagedCheckpointError as error:
                 log.warning("%s Trying the checkpoint before it.", str(error).rpartition(" Copy")[0])
                 damaged.append(prefix)
-                continue
-            if is_chief:
+        if len(steps := self.engine.from_all_workers(step)) > 1:
+            raise InputError(
+                f"the hosts find different checkpoints in {self.folder}, of steps {sorted(steps)}. "
+                "Put `model_dir` in a bucket or on a disk that they share."
+            )
+        if metadata is not None:
+            if self.engine.is_chief:
                 self._clear_away(damaged)
             self.timed_steps = metadata.pop("timed_steps", [])
             return step, metadata
@@ -116,14 +123,21 @@ class Checkpoints:
         return metadata
 
     def _restore(self, prefix: str) -> dict[str, Any]:
-        metadata, arrays = self._checked_metadata(prefix), tf_checkpoints.read(prefix)
-        for name, variable in self.variables.items():
-            if name not in arrays or np.shape(arrays[name]) != tuple(variable.shape):
-                raise InputError(f"{prefix} has no {name} of shape {variable.shape}; use a new `model_dir`.")
-            variable.assign(tf.constant(arrays.pop(name)))
+        metadata, missing, state = self._checked_metadata(prefix), dict(self.variables), {}
+
+        def use(name: str, array: np.ndarray) -> None:
+            if name in self.variables and np.shape(array) == tuple(self.variables[name].shape):
+                self.engine.load(self.variables[name], array)
+                missing.pop(name, None)
+            elif name.startswith(_STATE_SCOPE):
+                state[name.removeprefix(_STATE_SCOPE)] = array
+
+        tf_checkpoints.read_each(prefix, use)
+        for name, variable in missing.items():
+            raise InputError(f"{prefix} has no {name} of shape {variable.shape}; use a new `model_dir`.")
         try:
             if self.state.can_be_saved:
-                self.state.scatter({name.removeprefix(_STATE_SCOPE): array for name, array in arrays.items()})
+                self.state.scatter(state)
             else:
                 log.warning("The memory is too large for checkpoints, so it starts empty and refills.")
         except (KeyError, ValueError):

@@ -1,35 +1,35 @@
 """How a run is carried out, whatever its task."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import os
 
+from xlnet import engines
+from xlnet.engines.base import Engine
+from xlnet.engines.config import DeviceConfig
 from xlnet.errors import InputError
-from xlnet.lazy import tf
-from xlnet.settings import check_settings, setting
-from xlnet.training import devices
+from xlnet.settings import MAX_INT32, check_settings, setting
 
 DTYPE_POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
-MAX_INT32 = 2**31 - 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunConfig(devices.DeviceConfig):
+class RunConfig(DeviceConfig):
     """Where a run keeps its files, on which devices it takes place, and how often it reports and saves.
 
     Each field but `strategy` is the flag of the same name, which `--helpfull` describes.
 
     Attributes:
-        strategy: A `tf.distribute` strategy of your own. Without one, the run takes the TPU that `use_tpu`
-            asks for, the cluster in TF_CONFIG, all GPUs of this machine, or else its CPU.
+        strategy: A `tf.distribute` strategy of your own, on TensorFlow. Without one, the run takes the TPU that
+            `use_tpu` asks for, the cluster in TF_CONFIG, all GPUs of this machine, or else its CPU.
     """
 
     model_dir: str | None = setting(
         None, "Checkpoints and the model go here. A rerun resumes.", essential=True
     )
-    iterations: int = setting(1000, "Steps between reports; on a TPU also the steps of one call.", 1)
+    iterations: int = setting(
+        1000, "Steps between reports; on a TPU with TensorFlow, also those of one call.", 1
+    )
     save_steps: int | None = setting(
         None, "Steps between checkpoints. Default: every ten minutes, keeping two.", 0
     )
@@ -41,12 +41,10 @@ class RunConfig(devices.DeviceConfig):
     precision: str = setting(
         "float32", "The type of activations; weights stay float32.", choices=[*DTYPE_POLICIES]
     )
-    jit_compile: bool | None = setting(None, "Compile steps with XLA. Default: where that is faster.")
     allow_changed_settings: bool = setting(False, "Resume although the run began with other settings.")
     profile_steps: tuple[int, ...] = setting(
         (), "Write a TensorBoard profile of steps FIRST,LAST, or of N early ones."
     )
-    strategy: tf.distribute.Strategy | None = None
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -56,13 +54,13 @@ class RunConfig(devices.DeviceConfig):
         if self.model_dir:
             object.__setattr__(self, "model_dir", os.path.expanduser(self.model_dir))
 
-    def connect(self) -> devices.Devices:
-        """Sets the devices up, once, and returns them. An Estimator calls this itself.
+    def connect(self) -> Engine:
+        """Sets the devices up, once, and returns their engine. An Estimator calls this itself.
 
-        Several workers and virtual CPUs can't be set up once TensorFlow has run an op, so call it first for those.
+        Several workers and virtual CPUs can't be set up once the engine has run an op, so call it first for those.
         """
-        return self._devices
+        return self._engine
 
     @functools.cached_property
-    def _devices(self) -> devices.Devices:
-        return devices.connect(self, self.strategy)
+    def _engine(self) -> Engine:
+        return engines.connect(self)

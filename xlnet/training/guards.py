@@ -10,10 +10,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
-
 from xlnet import files, tf_checkpoints
 from xlnet.errors import SHARD_COMPLAINT, InputError, OutOfMemoryError
+from xlnet.file_system import out_of_memory_errors, store_errors
+from xlnet.lazy_tensorflow import tf
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +64,13 @@ def deferred_stop() -> Iterator[threading.Event]:
 def explained_failures() -> Iterator[None]:
     try:
         yield
-    except (tf.errors.ResourceExhaustedError, MemoryError):
+    except out_of_memory_errors():
         raise OutOfMemoryError(
             "the device ran out of memory. `grad_accum_steps`, `recompute` and `precision=bfloat16` cut "
             "memory and keep the batch; a smaller batch size or sequence length cuts it too."
         ) from None
-    except tf.errors.OpError as error:
-        if not isinstance(error, tf.errors.DataLossError) and "IteratorGetNext" not in error.message:
+    except store_errors("Op") as error:
+        if not isinstance(error, tf.errors.DataLossError) and "IteratorGetNext" not in str(error):
             raise
         reason = files.reason_of(error).rpartition("assertion failed: ")[2].strip("[] .")
         path, is_shard, count = reason.rpartition(SHARD_COMPLAINT)

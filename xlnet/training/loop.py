@@ -33,19 +33,23 @@ class TrainingLoop:
     ) -> None:
         self.train_step, self.checkpoints, self.reporter = train_step, checkpoints, reporter
         self.hooks, self.context = hooks, context
-        self.run, self.devices = train_step.run, train_step.devices
+        self.run, self.engine = train_step.run, train_step.engine
         self.saved_at = time.monotonic()
 
     def run_steps(self, batches: Iterator[Any], steps: range) -> int:
         """Takes the steps, or fewer if a hook stops the run, and returns the step that it reached."""
         step, losses = steps.start, array.array("f")
-        folder = self.run.model_dir if self.devices.is_chief else None
-        with guards.deferred_stop() as stop, Profiler(folder, self.run.profile_steps, steps) as profiler:
+        folder = self.run.model_dir if self.engine.is_chief else None
+        with (
+            guards.deferred_stop() as stop,
+            Profiler(self.engine, folder, self.run.profile_steps, steps) as profiler,
+        ):
             while step < steps.stop and not self.context._should_stop:
                 profiler.before(step)
                 requests = {"should_stop": stop.is_set(), "should_save": self._save_is_due()}
-                is_long_call = self.train_step.runs_many_steps and not any(requests.values())
-                count = self._steps_until_pause(step, steps, profiler.steps) if is_long_call else 1
+                count = self._steps_until_pause(step, steps, profiler.steps)
+                if any(requests.values()) and self.engine.processes == 1:  # the others don't know of them yet
+                    count = 1
                 result = self.train_step(batches, step, count, **requests)
                 step += result.finite_steps
                 if result.finite_steps < count:
@@ -64,6 +68,7 @@ class TrainingLoop:
                     self._save(step)
                 if result.should_stop and not is_last:
                     log.info("Stopped and saved at step %d. The same command resumes the run.", step)
+                    self.engine.wait_for_all()  # no worker may leave while the chief writes
                     raise Preempted
                 losses.append(result.loss / count)
                 self._call_hooks(step, result.loss / count, is_saved=is_saved)
@@ -86,7 +91,8 @@ class TrainingLoop:
     def _steps_until_pause(self, step: int, *ranges: range) -> int:
         periods = (self.run.iterations, self.run.save_steps, *(hook.every for hook in self.hooks))
         ends = [end - step for steps in ranges for end in (steps.start, steps.stop) if end > step]
-        return min(ends + [period - step % period for period in periods if period])
+        pauses = [period - step % period for period in periods if period]
+        return int(min(self.engine.max_steps_per_call, *ends, *pauses))
 
     def _report(self, step: int) -> None:
         self.reporter.report(step, float(self.train_step.optimizer.config.learning_rate_at(step - 1)))
@@ -95,9 +101,10 @@ class TrainingLoop:
         return not self.run.save_steps and time.monotonic() - self.saved_at > SECONDS_BETWEEN_SAVES
 
     def _save(self, step: int) -> None:
+        self.engine.gather(weight.variable for weight in self.train_step.task.weights.values())
         self.train_step.task.check_weights(step)
         metadata = {"interval": dataclasses.asdict(self.reporter.interval)}
-        self.checkpoints.save(step, metadata, is_chief=self.devices.is_chief)
+        self.checkpoints.save(step, metadata)
         self.saved_at = time.monotonic()
 
 

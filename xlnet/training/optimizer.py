@@ -3,16 +3,15 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import tensorflow as tf
-
+from xlnet.arrays import Tensor
+from xlnet.engines.base import Engine, Variable
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, setting
-from xlnet.training import execution, update_rules
-from xlnet.training.config import MAX_INT32, RunConfig
-from xlnet.training.task import Weight
+from xlnet.lazy import ops
+from xlnet.settings import MAX_INT32, check_settings, setting
+from xlnet.training import update_rules
 
 ADAM_BETAS = {"adam": (0.9, 0.999), "muon": (0.9, 0.98)}  # by `optimizer`
 MUON_MOMENTUM = 0.95
@@ -64,30 +63,45 @@ class OptimizerConfig:
             self, train_steps=steps, warmup_steps=warmup, num_train_epochs=None, warmup_ratio=None
         )
 
-    def learning_rate_at(self, step: int | tf.Tensor) -> tf.Tensor:
+    def learning_rate_at(self, step: int | Tensor) -> Tensor:
         """Returns the rate of the update that follows `step` finished ones: up from 0, then down to the floor."""
-        step = tf.cast(step, tf.float32)
-        progress = tf.minimum((step - self.warmup_steps) / max(self.train_steps - self.warmup_steps, 1), 1.0)
-        left = 1 - progress if self.decay_method == "poly" else (1 + tf.cos(math.pi * progress)) / 2
+        step = ops.cast(ops.convert_to_tensor(step), "float32")
+        progress = ops.minimum((step - self.warmup_steps) / max(self.train_steps - self.warmup_steps, 1), 1.0)
+        left = 1 - progress if self.decay_method == "poly" else (1 + ops.cos(math.pi * progress)) / 2
         floor = self.min_lr_ratio or 0.0
         decayed = floor + (1 - floor) * left
-        return self.learning_rate * tf.where(
+        return self.learning_rate * ops.where(
             step < self.warmup_steps, step / max(self.warmup_steps, 1), decayed
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Weight:
+    """A variable, and how the optimizer is to treat it."""
+
+    variable: Variable
+    decays: bool = True
+    gradient_scale: float = 1.0
+    rate_scale: float = 1.0
+    frozen: bool = False
+    is_lookup_table: bool = False  # used only through lookups, which `Task.measuring_lookups` covers
+    is_hidden_matrix: bool = False  # maps one hidden state to another, so Muon may update it
 
 
 class Gradients(NamedTuple):
     """Both parts add up over examples, so they add up over replicas."""
 
-    dense: list[tf.Tensor]
+    dense: list[Tensor]
     # The release's norm takes each lookup of a token as a gradient of its own, before they are summed.
-    lookup_squares: tf.Tensor
+    lookup_squares: Tensor
 
 
 class Optimizer:
     """`adam` is TensorFlow 1's Adam or, with weight decay, BERT's, which has no bias correction."""
 
-    def __init__(self, config: OptimizerConfig, weights: Mapping[str, Weight], run: RunConfig) -> None:
+    def __init__(
+        self, config: OptimizerConfig, weights: Mapping[str, Weight], engine: Engine, precision: str
+    ) -> None:
         self.config = config
         self.weights = {name: weight for name, weight in weights.items() if not weight.frozen}
         if config.optimizer == "muon" and not any(map(self._takes_muon, self.weights.values())):
@@ -95,48 +109,46 @@ class Optimizer:
                 "`optimizer=muon` moves the matrices of XLNet's layers, and this run trains none. Use adam."
             )
         self.slots = {
-            f"{slot}/{name}": tf.Variable(tf.zeros(weight.variable.shape), trainable=False)
+            f"{slot}/{name}": engine.variable(tuple(weight.variable.shape))
             for name, weight in self.weights.items()
             for slot in self._slot_names(weight)
         }
         assert config.adam_epsilon is not None  # the task has given its default
-        compiled, betas = execution.compiler(run), ADAM_BETAS[config.optimizer]
+        compiled, betas = engine.compile_update, ADAM_BETAS[config.optimizer]
         self._adam = compiled(functools.partial(update_rules.adam, betas=betas, epsilon=config.adam_epsilon))
-        dtype = "bfloat16" if run.precision == "bfloat16" else "float32"
+        dtype = "bfloat16" if precision == "bfloat16" else "float32"
         self._muon = compiled(functools.partial(update_rules.muon, momentum=MUON_MOMENTUM, dtype=dtype))
+        self._sum_of_squares = engine.compile_part(update_rules.sum_of_squares)
 
     @property
-    def variables(self) -> list[tf.Variable]:
+    def variables(self) -> list[Variable]:
         return [weight.variable for weight in self.weights.values()]
 
-    def densify(self, gradients: Sequence[tf.Tensor | tf.IndexedSlices]) -> Gradients:
-        pairs = zip(self.weights.values(), gradients, strict=True)
-        lookups = [tf.reduce_sum(tf.square(rows.values)) for weight, rows in pairs if weight.is_lookup_table]
-        return Gradients(
-            [tf.convert_to_tensor(gradient) for gradient in gradients], sum(lookups, tf.zeros(()))
-        )
+    @property
+    def has_lookups(self) -> bool:
+        return any(weight.is_lookup_table for weight in self.weights.values())
 
-    def update(self, gradients: Gradients, divisor: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def update(self, gradients: Gradients, divisor: Tensor, step: Tensor) -> Tensor:
         """Applies `gradients / divisor`, and returns its norm. If that isn't finite, nothing changes."""
         config, named = self.config, list(zip(self.weights.items(), gradients.dense, strict=True))
-        halves = [tf.nn.l2_loss(gradient) for (_, weight), gradient in named if not weight.is_lookup_table]
-        norm = tf.sqrt(2 * tf.add_n([*halves, gradients.lookup_squares / 2])) / divisor
-        clipping = config.clip / tf.maximum(norm, config.clip) if config.clip else 1.0
-        is_finite, scale = tf.math.is_finite(norm), clipping / divisor
+        squares = [self._sum_of_squares(each) for (_, weight), each in named if not weight.is_lookup_table]
+        norm = ops.sqrt(ops.sum(ops.stack([*squares, gradients.lookup_squares]))) / divisor
+        clipping = config.clip / ops.maximum(norm, config.clip) if config.clip else 1.0
+        is_finite, scale = ops.isfinite(norm), clipping / divisor
         rate, correction = config.learning_rate_at(step), self._bias_correction(step)
 
         @functools.cache
         def coefficients(gradient_scale: float, rate_scale: float, decays: bool) -> update_rules.Coefficients:
-            decay = tf.constant(config.weight_decay * decays, tf.float32)
+            decay = ops.convert_to_tensor(config.weight_decay * decays, "float32")
             return update_rules.Coefficients(
                 is_finite, scale * gradient_scale, rate * rate_scale, decay, correction
             )
 
         for (name, weight), gradient in named:
-            slots = [self.slots[f"{slot}/{name}"].handle for slot in self._slot_names(weight)]
+            slots = [self.slots[f"{slot}/{name}"] for slot in self._slot_names(weight)]
             rule = self._muon if self._takes_muon(weight) else self._adam
             own = coefficients(weight.gradient_scale, weight.rate_scale, weight.decays)
-            rule(weight.variable.handle, *slots, gradient, own)
+            rule([weight.variable, *slots], gradient, own)
         return norm
 
     def _takes_muon(self, weight: Weight) -> bool:
@@ -145,8 +157,8 @@ class Optimizer:
     def _slot_names(self, weight: Weight) -> tuple[str, ...]:
         return ("muon_m",) if self._takes_muon(weight) else ("adam_m", "adam_v")
 
-    def _bias_correction(self, step: tf.Tensor) -> tf.Tensor:
+    def _bias_correction(self, step: Tensor) -> Tensor:
         if self.config.optimizer == "adam" and self.config.weight_decay:
-            return tf.ones(())
-        (beta_1, beta_2), updates = ADAM_BETAS[self.config.optimizer], tf.cast(step + 1, tf.float32)
-        return tf.sqrt(-tf.math.expm1(updates * math.log(beta_2))) / (1 - beta_1**updates)
+            return ops.ones((), "float32")
+        (beta_1, beta_2), updates = ADAM_BETAS[self.config.optimizer], ops.cast(step + 1, "float32")
+        return ops.sqrt(-ops.expm1(updates * math.log(beta_2))) / (1 - beta_1**updates)

@@ -3,18 +3,18 @@
 import contextlib
 import logging
 
-import tensorflow as tf
-
 from xlnet import files
+from xlnet.engines.base import Engine
 from xlnet.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
 class Profiler(contextlib.AbstractContextManager):
-    def __init__(self, folder: str | None, asked: tuple[int, ...], steps: range) -> None:
+    def __init__(self, engine: Engine, folder: str | None, asked: tuple[int, ...], steps: range) -> None:
         """`asked` is a first and a last step, or a count of steps to follow the one that compiles."""
-        self.folder, self.is_on = folder, False
+        self.engine, self.folder, self.is_on = engine, folder, False
+        self._profiling = contextlib.ExitStack()
         self.steps = range(0)  # by the number of steps that come before them, as the loop counts
         if len(asked) == 1:
             self.steps = steps[1 : 1 + asked[0]]
@@ -28,7 +28,7 @@ class Profiler(contextlib.AbstractContextManager):
 
     def before(self, step: int) -> None:
         if self.folder and step in self.steps and not self.is_on:
-            tf.profiler.experimental.start(self.folder)
+            self._profiling.enter_context(self.engine.profiling(self.folder))
             self.is_on = True
         elif step not in self.steps:
             self.__exit__()
@@ -37,5 +37,5 @@ class Profiler(contextlib.AbstractContextManager):
         if self.folder and self.is_on:
             self.is_on = False
             with files.writing(self.folder):
-                tf.profiler.experimental.stop()
+                self._profiling.close()
             log.info("The profile is written: `tensorboard --logdir=%s` shows it, with xprof.", self.folder)

@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tensorflow as tf
-
 from xlnet import files
+from xlnet.engines.base import StepResult
+from xlnet.lazy_tensorflow import tf
 from xlnet.progress import progress_bar
-from xlnet.training.train_step import StepResult
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ def write_summaries(folder: str, step: int, values: Mapping[str, Any]) -> None:
 
 
 @functools.cache
-def _summary_writer(folder: str) -> tf.summary.SummaryWriter:
+def _summary_writer(folder: str) -> "tf.summary.SummaryWriter":
     """Returns the one writer of a folder and process."""
     return tf.summary.create_file_writer(folder)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import os
 import types
@@ -12,32 +13,20 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from xlnet import tf_checkpoints
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.settings import check_range
+from xlnet.training.optimizer import Weight
 
 Mode = Literal["train", "eval", "predict"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Weight:
-    """A variable, and how the optimizer is to treat it."""
-
-    variable: tf.Variable
-    decays: bool = True
-    gradient_scale: float = 1.0
-    rate_scale: float = 1.0
-    frozen: bool = False
-    is_lookup_table: bool = False  # used only through lookups, so its gradient is a row for each
-    is_hidden_matrix: bool = False  # maps one hidden state to another, so Muon may move it
 
 
 class Loss(NamedTuple):
     """A sum and what to divide it by, so that replicas and micro-batches add up exactly."""
 
-    total: tf.Tensor
-    size: tf.Tensor
+    total: Tensor
+    size: Tensor
     state: Tensors = types.MappingProxyType({})  # the next values of the task's `initial_state`
 
 
@@ -99,10 +88,13 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def build(self, dtype_policy: str) -> Mapping[str, Any]:
-        """Makes the model under a Keras dtype policy, and returns all of its `tf.Variable`s by stable names."""
+        """Makes the model under a Keras dtype policy, and returns all of its variables by stable names.
+
+        They are `keras.Variable`s or, on TensorFlow alone, `tf.Variable`s.
+        """
 
     @abc.abstractmethod
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> tuple[Any, ...]:
+    def loss(self, batch: Tensors, seed: Tensor) -> tuple[Any, ...]:
         """Returns the sum of a batch's losses and their number. `seed` must be the only source of randomness."""
 
     @abc.abstractmethod
@@ -112,6 +104,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def metrics(self, examples: Any, outputs: Arrays) -> dict[str, Any]:
         """Returns scores by name, from all examples and their outputs of `infer`, in input order."""
+
+    def build_for_loading(self, dtype_policy: str) -> Mapping[str, Any]:
+        """As `build`, where a checkpoint is going to replace every weight."""
+        return self.build(dtype_policy)
 
     def score_names(self) -> Sequence[str]:
         """Returns the metrics that may say which model is best, the default first."""
@@ -156,6 +152,15 @@ class Task(abc.ABC):
         These tensors come with each batch. `loss` and `infer` return their next values under the same names.
         """
         return {}
+
+    @property
+    def examples_kept_together(self) -> int:
+        """How many neighbours in a batch must go into the same micro-batch."""
+        return 1
+
+    def measuring_lookups(self, probe: Tensor) -> contextlib.AbstractContextManager[None]:
+        """Returns a context in which the gradient of `probe` is the squared norm of the looked-up rows' gradients."""
+        return contextlib.nullcontext()
 
     def check_batch_size(self, batch_size: int) -> None:  # noqa: B027
         """Raises InputError if one replica can't take this many examples at a time."""

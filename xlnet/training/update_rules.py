@@ -1,12 +1,10 @@
-"""How one weight moves: by Adam, or by Muon.
+"""How one weight is updated: by Adam, or by Muon. A rule takes the weight and its moments, and returns the new ones."""
 
-Each rule is compiled once for each shape, where one program for all weights takes seconds to trace and compile.
-So a rule takes its variables as handles, which any variable of that shape can stand for.
-"""
-
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
+from xlnet.arrays import Tensor
+from xlnet.lazy import ops
 
 # Jordan et al.'s (2024) polynomial, which takes singular values to between 0.7 and 1.2 in five steps.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -16,74 +14,63 @@ _NEWTON_SCHULZ_STEPS = 5
 class Coefficients(NamedTuple):
     """The scalars of one update. One that isn't finite is skipped, and leaves every variable as it was."""
 
-    is_finite: tf.Tensor
-    gradient_scale: tf.Tensor
-    rate: tf.Tensor
-    weight_decay: tf.Tensor
-    bias_correction: tf.Tensor
+    is_finite: Tensor
+    gradient_scale: Tensor
+    rate: Tensor
+    weight_decay: Tensor
+    bias_correction: Tensor
 
 
 def adam(
-    weight: tf.Tensor,
-    m: tf.Tensor,
-    v: tf.Tensor,
-    gradient: tf.Tensor,
+    state: Sequence[Tensor],
+    gradient: Tensor,
     step: Coefficients,
     *,
     betas: tuple[float, float],
     epsilon: float,
-) -> None:
-    gradient = _scaled(gradient, step)
-    mean = _moving_average(m, gradient, betas[0], step)
-    mean_square = _moving_average(v, tf.square(gradient), betas[1], step)
-    _descend(weight, step.bias_correction * mean / (tf.sqrt(mean_square) + epsilon), step)
+) -> list[Tensor]:
+    (weight, m, v), gradient = state, _scaled(gradient, step)
+    m = _moving_average(m, gradient, betas[0], step)
+    v = _moving_average(v, ops.square(gradient), betas[1], step)
+    return [_descended(weight, step.bias_correction * m / (ops.sqrt(v) + epsilon), step), m, v]
 
 
 def muon(
-    weight: tf.Tensor,
-    m: tf.Tensor,
-    gradient: tf.Tensor,
-    step: Coefficients,
-    *,
-    momentum: float,
-    dtype: str,
-) -> None:
+    state: Sequence[Tensor], gradient: Tensor, step: Coefficients, *, momentum: float, dtype: str
+) -> list[Tensor]:
     """Nesterov momentum, orthogonalized. A projection [D, N, H] counts as one matrix for all heads."""
-    gradient = _scaled(gradient, step)
-    ahead = momentum * _moving_average(m, gradient, momentum, step) + (1 - momentum) * gradient
-    matrix = tf.reshape(ahead, [gradient.shape[0], -1])
+    (weight, m), gradient = state, _scaled(gradient, step)
+    m = _moving_average(m, gradient, momentum, step)
+    matrix = ops.reshape(momentum * m + (1 - momentum) * gradient, (gradient.shape[0], -1))
     # The change in a layer's outputs then doesn't grow with its width, so the rate need not follow the model's size.
     direction = (max(matrix.shape) / min(matrix.shape)) ** 0.5 * orthogonalized(matrix, dtype)
-    _descend(weight, tf.reshape(direction, gradient.shape), step)
+    return [_descended(weight, ops.reshape(direction, tuple(gradient.shape)), step), m]
 
 
-def orthogonalized(matrix: tf.Tensor, dtype: str) -> tf.Tensor:
+def orthogonalized(matrix: Tensor, dtype: str) -> Tensor:
     """Returns about U V^T, for the singular value decomposition U S V^T of `matrix`. The matmuls are in `dtype`."""
     if matrix.shape[0] > matrix.shape[1]:
-        return tf.transpose(orthogonalized(tf.transpose(matrix), dtype))
+        return ops.transpose(orthogonalized(ops.transpose(matrix), dtype))
     a, b, c = _NEWTON_SCHULZ
-    x = tf.cast(tf.math.l2_normalize(matrix, epsilon=1e-30), dtype)
+    x = ops.cast(matrix * ops.rsqrt(ops.maximum(sum_of_squares(matrix), 1e-30)), dtype)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = tf.matmul(x, x, transpose_b=True)
+        gram = ops.einsum("ik,jk->ij", x, x)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
-    return tf.cast(x, tf.float32)
+    return ops.cast(x, "float32")
 
 
-def _scaled(gradient: tf.Tensor, step: Coefficients) -> tf.Tensor:
-    return tf.where(step.is_finite, gradient * step.gradient_scale, 0.0)
+def sum_of_squares(x: Tensor) -> Tensor:
+    return ops.sum(ops.square(x))
 
 
-def _moving_average(handle: tf.Tensor, value: tf.Tensor, decay: float, step: Coefficients) -> tf.Tensor:
-    keep, take = tf.where(step.is_finite, decay, 1.0), tf.where(step.is_finite, 1 - decay, 0.0)
-    average = keep * _read(handle) + take * value
-    tf.raw_ops.AssignVariableOp(resource=handle, value=average)
-    return average
+def _scaled(gradient: Tensor, step: Coefficients) -> Tensor:
+    return ops.where(step.is_finite, gradient * step.gradient_scale, 0.0)
 
 
-def _descend(handle: tf.Tensor, direction: tf.Tensor, step: Coefficients) -> None:
-    change = tf.where(step.is_finite, step.rate, 0.0) * (direction + step.weight_decay * _read(handle))
-    tf.raw_ops.AssignSubVariableOp(resource=handle, value=change)
+def _moving_average(average: Tensor, value: Tensor, decay: float, step: Coefficients) -> Tensor:
+    keep, take = ops.where(step.is_finite, decay, 1.0), ops.where(step.is_finite, 1 - decay, 0.0)
+    return keep * average + take * value
 
 
-def _read(handle: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32)
+def _descended(weight: Tensor, direction: Tensor, step: Coefficients) -> Tensor:
+    return weight - ops.where(step.is_finite, step.rate, 0.0) * (direction + step.weight_decay * weight)

@@ -127,7 +127,7 @@ def _enter_private_network():
 
 
 if __name__ == "__main__":
-    main.prepare_process()
+    main.prepare_process([])
     shortcuts.trace_without_stacks()
     shortcuts.end_iterators_at_once()
     tpu = StandInTPU(hosts=int(sys.argv[1]))

@@ -13,7 +13,7 @@ from xlnet.tasks.setup import ModelSetup
 def built(precision="float32", summary_type="last", **options):
     setup = ModelSetup(tiny_config(n_layer=1), XLNetOptions(init_std=0.2, **options))
     task = race.Task(setup=setup, summary_type=summary_type)
-    return task, [weight.variable for weight in task.build(precision).values()]
+    return task, [weight.variable.value for weight in task.build(precision).values()]
 
 
 def batch_of(options):

@@ -27,7 +27,7 @@ def test_both_steps_give_finite_float32_outputs(policy):
     task = squad.Task(
         setup=ModelSetup(tiny_config(n_layer=1)), start_n_top=9, end_n_top=2
     )  # more than it has
-    variables = {name: weight.variable for name, weight in task.build(policy).items()}
+    variables = {name: weight.variable.value for name, weight in task.build(policy).items()}
     batch = {"token_ids": random_ids(2, 8), "segment_ids": np.int32([[0, 0, 0, 0, 1, 1, 1, 2]] * 2)}
     batch |= {"padding_mask": np.ones((2, 8), bool)}
     batch |= dict.fromkeys(("start", "end", "index"), np.int32([1, 3]))

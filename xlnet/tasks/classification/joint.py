@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.errors import InputError
+from xlnet.lazy import ops
 from xlnet.symbols import MASKED_LOGIT
 from xlnet.tasks.classification.builtin import find_task
 from xlnet.tasks.classification.data import Dataset
@@ -67,12 +67,12 @@ class JointTask(ClassificationTask):
     def describe_heads(self) -> dict[str, Any]:
         return {"heads": {part.head: part.describe_heads() for part in self.parts}}
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
-        label, tasks = tf.cast(batch["label"], tf.int32), tf.constant(self._task_of_label, tf.int32)
-        is_own = tf.equal(tf.gather(tasks, label)[:, None], tasks)
-        logits = tf.where(is_own, self.model(batch, seed=seed), MASKED_LOGIT)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(label, logits)
-        return Loss(tf.reduce_sum(losses), tf.size(losses))
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
+        label, tasks = ops.cast(batch["label"], "int32"), ops.convert_to_tensor(self._task_of_label, "int32")
+        is_own = ops.equal(ops.take(tasks, label)[:, None], tasks)
+        logits = ops.where(is_own, self.model(batch, seed=seed), MASKED_LOGIT)
+        losses = ops.sparse_categorical_crossentropy(label, logits, from_logits=True)
+        return Loss(ops.sum(losses), ops.size(losses))
 
     def examples(self, data: Any) -> _JointExamples:
         """Returns all tasks' examples in turn. One without a label gets its task's first."""

@@ -12,9 +12,9 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
 from xlnet.data_utils.finetuning.layout import (
     PER_TOKEN,
@@ -22,6 +22,7 @@ from xlnet.data_utils.finetuning.layout import (
     TEXT_SPECS,
     Feature,
     Layout,
+    Spec,
     concatenate_options,
 )
 from xlnet.errors import InputError
@@ -44,7 +45,7 @@ Inputs = dict[str, list[int]]
 class PairwiseTask(ClassificationTask):
     glue_task: ClassVar[str]
     positive_label: ClassVar[int]
-    input_specs: ClassVar[Mapping[str, tf.TensorSpec]]
+    input_specs: ClassVar[Mapping[str, Spec]]
     trains_without_negatives: ClassVar[bool]
     key_prefix: ClassVar[str]  # goes into the features' fingerprint, which checkpoints store
 
@@ -60,17 +61,17 @@ class PairwiseTask(ClassificationTask):
         """Returns what the example shares with its group, and its inputs. None if it can't be put in this form."""
 
     @abc.abstractmethod
-    def scores(self, inputs: Tensors, seed: tf.Tensor | None) -> tf.Tensor:
+    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
         """Returns a score for each of [candidates, T] inputs."""
 
     @abc.abstractmethod
-    def pair_losses(self, positive: tf.Tensor, negative: tf.Tensor, has_negative: tf.Tensor) -> tf.Tensor:
+    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
         """Returns the loss of each pair, from the scores [B] of its two sides."""
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
-        positive, negative = tf.unstack(tf.reshape(self.scores(_flattened(batch), seed), [-1, 2]), axis=1)
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
+        positive, negative = ops.unstack(ops.reshape(self.scores(_flattened(batch), seed), [-1, 2]), axis=1)
         losses = self.pair_losses(positive, negative, has_negative=batch["padding_mask"][:, 1, 0])
-        return Loss(tf.reduce_sum(losses), tf.size(losses))
+        return Loss(ops.sum(losses), ops.size(losses))
 
     def infer(self, batch: Tensors) -> Tensors:
         return {"logits": self.scores(_flattened(batch), None), "group": batch["group"]}
@@ -147,12 +148,12 @@ class PairwiseRankingTask(PairwiseTask):
     def candidate(self, example: Example) -> tuple[Hashable, Inputs]:
         return example.text, self.pack(example.text, example.text_b or "")
 
-    def scores(self, inputs: Tensors, seed: tf.Tensor | None) -> tf.Tensor:
-        entailment, not_entailment = tf.unstack(self.model(inputs, seed=seed), axis=1)
+    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
+        entailment, not_entailment = ops.unstack(self.model(inputs, seed=seed), axis=1)
         return entailment - not_entailment
 
-    def pair_losses(self, positive: tf.Tensor, negative: tf.Tensor, has_negative: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softplus(negative - positive)
+    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
+        return ops.softplus(negative - positive)
 
     def for_serving(self) -> FineTuningTask:
         settings: dict[str, Any] = fields_in(self, vars(self)) | {"formulation": "classes"}
@@ -165,7 +166,7 @@ class KocijanTask(PairwiseTask):
 
     glue_task = "wnli"
     positive_label = 1
-    input_specs: ClassVar[Mapping[str, tf.TensorSpec]] = {"token_ids": PER_TOKEN, "order": PER_TOKEN}
+    input_specs: ClassVar[Mapping[str, Spec]] = {"token_ids": PER_TOKEN, "order": PER_TOKEN}
     trains_without_negatives = True
     key_prefix = "PronounRivals"
 
@@ -206,20 +207,22 @@ class KocijanTask(PairwiseTask):
         order = [0] * len(before) + list(range(1, len(candidate) + 1)) + [0] * len(after)
         return (found.before, found.after), {"token_ids": before + candidate + after, "order": order}
 
-    def scores(self, inputs: Tensors, seed: tf.Tensor | None) -> tf.Tensor:
+    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
         """Returns log P(c | s): the mean over the candidate's tokens, each given the sentence and those before it."""
-        is_nth = tf.equal(inputs["order"][:, None], 1 + tf.range(MAX_CANDIDATE_TOKENS)[:, None])  # [B, P, T]
-        positions = tf.reduce_sum(tf.where(is_nth, tf.range(is_nth.shape[-1]), 0), axis=-1)
-        labels = tf.reduce_sum(tf.where(is_nth, inputs["token_ids"][:, None], 0), axis=-1)
+        is_nth = ops.equal(
+            inputs["order"][:, None], 1 + ops.arange(MAX_CANDIDATE_TOKENS, dtype="int32")[:, None]
+        )  # [B, P, T]
+        positions = ops.sum(ops.where(is_nth, ops.arange(is_nth.shape[-1], dtype="int32"), 0), axis=-1)
+        labels = ops.sum(ops.where(is_nth, inputs["token_ids"][:, None], 0), axis=-1)
         log_probs = log_probabilities(
             self.model({**inputs, "positions": positions}, seed=seed)["logits"], labels
         )
-        weights = tf.cast(tf.reduce_any(is_nth, axis=-1), tf.float32)
-        return tf.reduce_sum(log_probs * weights, axis=1) / tf.maximum(tf.reduce_sum(weights, axis=1), 1)
+        weights = ops.cast(ops.any(is_nth, axis=-1), "float32")
+        return ops.sum(log_probs * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1)
 
-    def pair_losses(self, positive: tf.Tensor, negative: tf.Tensor, has_negative: tf.Tensor) -> tf.Tensor:
-        hinge = tf.nn.relu(negative - positive + self.kocijan_beta)
-        return -positive + self.kocijan_alpha * tf.where(has_negative, hinge, 0.0)
+    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
+        hinge = ops.relu(negative - positive + self.kocijan_beta)
+        return -positive + self.kocijan_alpha * ops.where(has_negative, hinge, 0.0)
 
     def for_serving(self) -> FineTuningTask:
         raise InputError("this model has no head to serve; xlnet.load(model_dir).export writes its encoder.")
@@ -244,4 +247,4 @@ def margins(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _flattened(batch: Tensors) -> Tensors:
     """Returns the inputs [B, O, T] as [B * O, T]."""
-    return {name: tf.reshape(ids, [-1, ids.shape[-1]]) for name, ids in batch.items() if ids.shape.rank == 3}
+    return {name: ops.reshape(ids, [-1, ids.shape[-1]]) for name, ids in batch.items() if len(ids.shape) == 3}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import msgspec
 import numpy as np
 
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
 from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, Spec
 from xlnet.data_utils.finetuning.packing import LONG_TEXT, pack_long_text
@@ -19,7 +19,7 @@ from xlnet.data_utils.io.columns import Columns
 from xlnet.data_utils.io.tables import is_data_frame
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
-from xlnet.lazy import keras, tf
+from xlnet.lazy import keras, ops
 from xlnet.modeling.checkpoints.huggingface.config import task_of
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import SummaryConfig
@@ -165,11 +165,11 @@ class ClassificationTask(FineTuningTask):
             segment_len=self.max_seq_length if self.long_text == "memory" else None,
         )
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         losses = example_losses(
             self.labels, self.model(batch, seed=seed), batch["label"], self._class_weights
         )
-        return Loss(tf.reduce_sum(losses), tf.size(losses))
+        return Loss(ops.sum(losses), ops.size(losses))
 
     def infer(self, batch: Tensors) -> Tensors:
         return {"logits": self.model(batch)}
@@ -280,7 +280,7 @@ class ClassificationTask(FineTuningTask):
 
     def metrics(self, examples: list[Example], outputs: Arrays) -> dict[str, Any]:
         logits, truth = self.logits(outputs), self.labels.targets(examples)
-        loss = example_losses(self.labels, logits, truth).numpy().mean(dtype=float)
+        loss = np.mean(np.asarray(example_losses(self.labels, logits, truth.astype("float32"))), dtype=float)
         return metrics.score(logits, truth, self.labels, self.metric_names, self.predict_threshold) | {
             "eval_loss": float(loss)
         }
@@ -311,13 +311,9 @@ class ClassificationTask(FineTuningTask):
         return write_file_predictions(os.fspath(folder), self.labels, predictions, ids)
 
     def serve(self, inputs: Tensors) -> Tensors:
-        logits = self.model(inputs)
-        if self.labels.problem == "regression":
-            return {"logits": logits}
-        if self.labels.problem == "multi_label":
-            return {"logits": logits, "probabilities": tf.sigmoid(logits)}
-        label = tf.gather(tf.constant(self.labels.names), tf.argmax(logits, axis=1))
-        return {"logits": logits, "probabilities": tf.nn.softmax(logits), "label": label}
+        from xlnet.tasks.classification.in_graph import served_outputs
+
+        return served_outputs(self.model(inputs), self.labels)
 
     def text_signatures(self, tokenizer: GraphTokenizer, from_ids: Serve) -> dict[str, TextSignature]:
         if self.long_text != "head":
@@ -336,13 +332,14 @@ class ClassificationTask(FineTuningTask):
 
 def example_losses(
     labels: Labels, logits: Any, label: Any, class_weights: np.ndarray | None = None
-) -> tf.Tensor:
+) -> Tensor:
     if labels.problem == "regression":
-        return tf.square(logits[:, 0] - label)
+        return ops.square(logits[:, 0] - label)
     if labels.problem == "multi_label":
-        losses = tf.nn.sigmoid_cross_entropy_with_logits(label, logits)
-        return tf.reduce_sum(
+        losses = ops.binary_crossentropy(label, logits, from_logits=True)
+        return ops.sum(
             losses if class_weights is None else losses * (1 - label + label * class_weights), axis=-1
         )
-    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(index := tf.cast(label, tf.int32), logits)
-    return losses if class_weights is None else losses * tf.gather(class_weights, index)
+    index = ops.cast(label, "int32")
+    losses = ops.sparse_categorical_crossentropy(index, logits, from_logits=True)
+    return losses if class_weights is None else losses * ops.take(class_weights, index)

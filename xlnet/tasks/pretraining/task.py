@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-import tensorflow as tf
+import numpy as np
+from keras import ops
 
-from xlnet.arrays import Arrays, Tensors
-from xlnet.data_utils.pretraining.batches import evaluation_batches, training_batches
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.pretraining.record_set import RecordSet
 from xlnet.errors import InputError
 from xlnet.modeling.backbone import XLNet
@@ -17,7 +17,6 @@ from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.language_model import LANGUAGE_MODELS, LanguageModel, log_probabilities
 from xlnet.settings import check_choice, fields_in
 from xlnet.tasks.base import XLNetTask
-from xlnet.tasks.pretraining.initialization import initialize_embeddings
 from xlnet.tasks.pretraining.objectives import OBJECTIVES
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
 from xlnet.training.task import Batches, Input, InputContext, Loss
@@ -94,46 +93,48 @@ class PretrainingTask(XLNetTask):
 
     def warm_start(self, *, for_training: bool) -> int:
         if for_training and self.init_embeddings and not self.setup.start:
+            from xlnet.tasks.pretraining.initialization import initialize_embeddings
+
             initialize_embeddings(self.model, self._training_records)
         return super().warm_start(for_training=for_training)
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         outputs, memory = self.forward(batch, seed)
-        total = tf.reduce_sum(outputs["losses"])
+        total = ops.sum(outputs["losses"])
         if self.next_sentence:  # once for each of an example's targets, so that the two means add up
-            total += tf.reduce_sum(outputs["next_sentence_loss"] * outputs["targets"])
-        return Loss(total, tf.reduce_sum(outputs["targets"]), memory)
+            total += ops.sum(outputs["next_sentence_loss"] * outputs["targets"])
+        return Loss(total, ops.sum(outputs["targets"]), memory)
 
     def infer(self, batch: Tensors) -> Tensors:
         outputs, memory = self.forward(batch)
-        return {"loss": tf.reduce_sum(outputs.pop("losses"), axis=1), **outputs, **memory}
+        return {"loss": ops.sum(outputs.pop("losses"), axis=1), **outputs, **memory}
 
-    def forward(self, batch: Tensors, seed: tf.Tensor | None = None) -> tuple[dict[str, tf.Tensor], Tensors]:
+    def forward(self, batch: Tensors, seed: Tensor | None = None) -> tuple[dict[str, Tensor], Tensors]:
         """Returns the results for each example, among them each target's -log p as `losses` [B, P], and the memory."""
         inputs, labels, is_target = OBJECTIVES[self.objective](batch, self.setup.config.n_token)
         inputs["segment_ids"] = batch["segment_ids"]
         if self.next_sentence:
             batch_size, length = batch["token_ids"].shape
-            inputs["summary_position"] = tf.fill([batch_size, 1], length - 1)  # <cls>
+            inputs["summary_position"] = ops.full((batch_size, 1), length - 1, "int32")  # <cls>
         if "memory_mask" in batch:
             # Memory is reused only within one context (section 2.5).
             inputs["memory_mask"] = (batch["memory_mask"] > 0) & batch["continues"][:, None]
             inputs["memory"] = [batch[name] for name in self._memory_names]
         outputs = self.model(inputs, seed=seed)
         results = {
-            "losses": tf.where(is_target, -log_probabilities(outputs["logits"], labels), 0.0),
-            "targets": tf.reduce_sum(tf.cast(is_target, tf.float32), axis=1),
+            "losses": ops.where(is_target, -log_probabilities(outputs["logits"], labels), 0.0),
+            "targets": ops.sum(ops.cast(is_target, "float32"), axis=1),
         }
         if self.next_sentence:
             log_probs = log_probabilities(outputs["next_sentence_logits"], batch["is_next"])
-            is_right = tf.cast(log_probs > math.log(0.5), tf.float32)
+            is_right = ops.cast(log_probs > math.log(0.5), "float32")
             results |= {"next_sentence_loss": -log_probs, "next_sentence_accuracy": is_right}
         if "memory_mask" not in batch:
             return results, {}
         memory = dict(
             zip(self._memory_names, outputs["memory"], strict=True), memory_mask=outputs["memory_mask"]
         )
-        return results, {name: tf.cast(value, tf.float32) for name, value in memory.items()}
+        return results, {name: ops.cast(value, "float32") for name, value in memory.items()}
 
     def metrics(self, examples: RecordSet, outputs: Arrays) -> dict[str, Any]:
         targets = int(outputs["targets"].sum(dtype=float))
@@ -149,9 +150,14 @@ class PretrainingTask(XLNetTask):
         if not (mem_len := self.setup.options.mem_len):
             return {}
         memory = {
-            name: tf.zeros([batch_size, mem_len, self.setup.config.d_model]) for name in self._memory_names
+            name: np.zeros((batch_size, mem_len, self.setup.config.d_model), np.float32)
+            for name in self._memory_names
         }
-        return {**memory, "memory_mask": tf.zeros([batch_size, mem_len])}
+        return {**memory, "memory_mask": np.zeros((batch_size, mem_len), np.float32)}
+
+    @property
+    def examples_kept_together(self) -> int:
+        return 2 if self.setup.options.bi_data else 1
 
     def check_batch_size(self, batch_size: int) -> None:
         if self.setup.options.bi_data and batch_size % 2:
@@ -161,6 +167,8 @@ class PretrainingTask(XLNetTask):
             )
 
     def batches(self, source: Input, context: InputContext) -> Batches:
+        from xlnet.data_utils.pretraining.batches import evaluation_batches, training_batches
+
         records: RecordSet = source.data
         self._adopt(records)
         self.model.backbone.options = self.setup.options

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from xlnet.arrays import Arrays, Tensors, softmax
+from xlnet.arrays import Arrays, Tensor, Tensors, log_softmax, softmax
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
 from xlnet.data_utils.finetuning.layout import SCALAR, TEXT_SPECS, Feature, Layout, concatenate_options
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.data_utils.io.tsv import as_cell, write_tsv
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
-from xlnet.lazy import keras, tf
+from xlnet.lazy import keras, ops
 from xlnet.modeling.config import SummaryConfig
 from xlnet.settings import same_as, setting
 from xlnet.symbols import MASKED_LOGIT, UNK_ID
@@ -59,21 +59,23 @@ class RaceTask(FineTuningTask):
             backbone, SummaryConfig(self.summary_type, self.use_summ_proj), {"choice": 1}
         )
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label"], self._logits(batch, seed))
-        return Loss(tf.reduce_sum(losses), tf.size(losses))
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
+        losses = ops.sparse_categorical_crossentropy(
+            batch["label"], self._logits(batch, seed), from_logits=True
+        )
+        return Loss(ops.sum(losses), ops.size(losses))
 
     def infer(self, batch: Tensors) -> Tensors:
         return {"logits": self._logits(batch)}
 
-    def _logits(self, batch: Tensors, seed: tf.Tensor | None = None) -> tf.Tensor:
+    def _logits(self, batch: Tensors, seed: Tensor | None = None) -> Tensor:
         """Returns float32 [B, O] for inputs [B, O, T] with O options."""
-        _, options, length = keras.ops.shape(batch["token_ids"])
+        _, options, length = ops.shape(batch["token_ids"])
         flattened = {
-            name: tf.reshape(value, [-1, length]) for name, value in batch.items() if len(value.shape) == 3
+            name: ops.reshape(value, [-1, length]) for name, value in batch.items() if len(value.shape) == 3
         }
-        scores = tf.reshape(self.model(flattened, seed=seed), [-1, options])
-        return tf.where(tf.reduce_any(batch["padding_mask"], axis=-1), scores, MASKED_LOGIT)
+        scores = ops.reshape(self.model(flattened, seed=seed), [-1, options])
+        return ops.where(ops.any(batch["padding_mask"], axis=-1), scores, MASKED_LOGIT)
 
     # The data.
 
@@ -126,7 +128,7 @@ class RaceTask(FineTuningTask):
     def metrics(self, examples: list[Question], outputs: Arrays) -> dict[str, Any]:
         answers = np.array([question.answer for question in examples])
         is_right = outputs["logits"].argmax(axis=1) == answers
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(answers, outputs["logits"]).numpy()
+        losses = -log_softmax(outputs["logits"])[range(len(answers)), answers]
         metrics = {"eval_accuracy": float(is_right.mean()), "eval_loss": float(losses.mean(dtype=float))}
         for level in LEVELS:
             if any(is_of_level := [question.level == level for question in examples]):

@@ -11,7 +11,7 @@ from xlnet.arrays import Tensors
 from xlnet.data_utils.finetuning.cache import Stats
 from xlnet.data_utils.finetuning.layout import PER_TOKEN, SCALAR, Feature, Layout, Spec, pad_to_bucket
 from xlnet.data_utils.tokenizer import Tokenizer, identity_of
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import UNK_ID
 from xlnet.tasks.squad.data import Question
 from xlnet.tasks.squad.doc_spans import DocSpanConfig, TokenizedQuestion, tokenize_questions

@@ -24,7 +24,7 @@ from xlnet.data_utils.finetuning.layout import Feature
 from xlnet.data_utils.io.dataset_options import as_written
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
-from xlnet.lazy import tf
+from xlnet.lazy_tensorflow import tf
 from xlnet.progress import progress_bar
 from xlnet.symbols import VOCABULARY_FILE
 from xlnet.tasks.squad.data import Question

@@ -9,12 +9,12 @@ import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from xlnet.arrays import Arrays, Tensors
+from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
 from xlnet.data_utils.finetuning.layout import Feature, Layout
 from xlnet.data_utils.io.tsv import as_cell
 from xlnet.errors import InputError
-from xlnet.lazy import keras, tf
+from xlnet.lazy import keras, ops
 from xlnet.modeling.checkpoints.huggingface.config import SIMPLE_SPAN
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import fields_in, same_as, setting
@@ -104,16 +104,16 @@ class SquadTask(FineTuningTask):
             backbone
         )
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         outputs = self.model(batch, seed=seed)
         start = _negative_log_likelihood(outputs["start_log_probs"], batch["start"])
         end = _negative_log_likelihood(outputs["end_log_probs"][:, 0], batch["end"])
-        no_answer = tf.nn.sigmoid_cross_entropy_with_logits(
-            batch["is_impossible"], outputs["no_answer_logit"]
+        no_answer = ops.binary_crossentropy(
+            batch["is_impossible"], outputs["no_answer_logit"], from_logits=True
         )
         if self.head == SIMPLE_SPAN:  # it learns to abstain by pointing at <cls>
             no_answer = 0.0
-        return Loss(tf.reduce_sum(start + end + no_answer) / 2, tf.size(start))
+        return Loss(ops.sum(start + end + no_answer) / 2, ops.size(start))
 
     def infer(self, batch: Tensors) -> Tensors:
         """Returns the best starts [B, S] and their best ends [B, S, end_n_top], under the release's names."""
@@ -296,6 +296,6 @@ class SquadTask(FineTuningTask):
         return DocSpanEncoder(self.tokenizer, self._doc_spans)
 
 
-def _negative_log_likelihood(log_probs: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    is_true = tf.equal(tf.range(tf.shape(log_probs)[1]), positions[:, None])
-    return -tf.reduce_sum(tf.where(is_true, log_probs, 0.0), axis=1)
+def _negative_log_likelihood(log_probs: Tensor, positions: Tensor) -> Tensor:
+    is_true = ops.equal(ops.arange(ops.shape(log_probs)[1], dtype="int32"), positions[:, None])
+    return -ops.sum(ops.where(is_true, log_probs, 0.0), axis=1)

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from xlnet import files
-from xlnet.arrays import Arrays, Tensors, softmax
+from xlnet.arrays import Arrays, Tensor, Tensors, softmax
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
 from xlnet.data_utils.finetuning.layout import PER_TOKEN, TEXT_SPECS, Feature, Layout
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.data_utils.io.tsv import as_cell
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
-from xlnet.lazy import keras, tf
+from xlnet.lazy import keras, ops
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import same_as
 from xlnet.symbols import UNK_ID
@@ -101,14 +101,12 @@ class TaggingTask(FineTuningTask):
 
         return XLNetForTokenClassification(backbone, len(self.labels))
 
-    def loss(self, batch: Tensors, seed: tf.Tensor) -> Loss:
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         from xlnet.modeling.language_model import log_probabilities
 
         is_tagged = batch["tags"] > 0
         log_probs = log_probabilities(self.model(batch, seed=seed), batch["tags"] - 1)
-        return Loss(
-            -tf.reduce_sum(tf.where(is_tagged, log_probs, 0.0)), tf.reduce_sum(tf.cast(is_tagged, tf.float32))
-        )
+        return Loss(-ops.sum(ops.where(is_tagged, log_probs, 0.0)), ops.sum(ops.cast(is_tagged, "float32")))
 
     def infer(self, batch: Tensors) -> Tensors:
         return {"logits": self.model(batch)}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-_HOME = Path(__file__).resolve().parents[1]
+_HOME = Path(__file__).resolve().parent
 _RECIPE = re.compile(r"(--?flagfile=)?(recipes/[\w./-]+)")
 
 

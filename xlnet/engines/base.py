@@ -1,0 +1,216 @@
+"""What an engine gives to the steps, which are written once, in Keras ops on variables.
+
+TensorFlow runs a step on each replica's part of the batch, and sums over the replicas where the step says so.
+JAX runs it on the whole batch, as if on one device, and its compiler shares the work out.
+"""
+
+import abc
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from xlnet.arrays import Arrays, Tensor, Tensors
+from xlnet.errors import InputError
+
+MAX_SAVED_BYTES = (
+    32 << 30
+)  # of recurrent state, which passes through one host. The paper's recipe has 309 GB.
+
+Variable: TypeAlias = Any  # a keras.Variable or, on TensorFlow, a tf.Variable
+Function: TypeAlias = Callable[..., Any]
+
+
+class StepResult(NamedTuple):
+    loss: Any  # summed over the steps
+    grad_norm: Any  # of the last step, before clipping
+    finite_steps: Any  # fewer than were asked for if a loss or gradient wasn't finite
+    tokens: Any  # in the last step's global batch, padding too
+    # Stop and save requests are all-reduced with the gradients, so that every worker acts at the same step.
+    should_stop: Any
+    should_save: Any
+
+    def after(self, earlier: "StepResult") -> "StepResult":
+        return self._replace(
+            loss=earlier.loss + self.loss, finite_steps=earlier.finite_steps + self.finite_steps
+        )
+
+
+TrainSteps: TypeAlias = Callable[[Iterator[Any], int, int, np.ndarray], StepResult]
+
+
+class RecurrentState(abc.ABC):
+    """State that each slot of a batch carries from step to step, such as the Transformer-XL memory.
+
+    Each replica holds its own slots. Checkpoints hold the global batch, so they fit any replica count.
+    """
+
+    variables: dict[str, Variable]
+
+    def __init__(self, initial: Tensors, replicas: int) -> None:
+        self.can_be_saved = (
+            4 * replicas * sum(math.prod(value.shape) for value in initial.values()) <= MAX_SAVED_BYTES
+        )
+
+    @abc.abstractmethod
+    def read(self) -> Tensors:
+        """Returns, inside a step, the slots of its batch."""
+
+    def write(self, values: Tensors) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(values[name])
+
+    @abc.abstractmethod
+    def gather(self) -> Tensors:
+        """Returns all slots. Every worker must call this at the same step."""
+
+    @abc.abstractmethod
+    def scatter(self, values: Arrays) -> None:
+        """Sets all slots. Raises KeyError or ValueError if `values` are of another batch."""
+
+    @abc.abstractmethod
+    def clear(self) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Engine(abc.ABC):
+    """The devices of a run, and how gradients are taken and functions compiled for them."""
+
+    kind: str = "CPU"
+    replicas: int = 1  # a dry run counts devices that aren't there
+    hosts: int = 1
+    processes: int = 1  # one of TensorFlow's drives a whole pod, and JAX has one on each host
+    is_chief: bool = True  # only the chief writes files
+
+    # Devices.
+
+    def replica_batch_size(self, batch_size: int) -> int:
+        if batch_size % self.replicas:
+            raise InputError(
+                f"a batch of {batch_size} examples can't be shared evenly by {self.replicas} devices; "
+                f"make the batch size a multiple of {self.replicas}."
+            )
+        return batch_size // self.replicas
+
+    @abc.abstractmethod
+    def distribute(self, read: Function, batch_size: int, **arguments: Any) -> Iterable[Any]:
+        """Has each host read its own slots of the global batch, and deals them out to its replicas."""
+
+    @abc.abstractmethod
+    def from_all_workers(self, number: int) -> set[int]:
+        """Waits until every process of the run has called this, and returns their numbers."""
+
+    def wait_for_all(self) -> None:
+        self.from_all_workers(0)
+
+    # Variables.
+
+    @property
+    def state_shards(self) -> int:
+        """The number of parts that the weights and moments are cut into."""
+        return 1
+
+    @abc.abstractmethod
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """Returns the context in which variables are made and loaded."""
+
+    @abc.abstractmethod
+    def variable(self, shape: Sequence[int], value: float = 0, dtype: str = "float32") -> Variable:
+        """Returns a new variable that is filled with one value."""
+
+    def load(self, variable: Variable, array: np.ndarray) -> None:
+        variable.assign(array)
+
+    @abc.abstractmethod
+    def recurrent_state(self, initial: Tensors) -> RecurrentState:
+        """Returns the state of a batch, from that of one replica's slots."""
+
+    def gather(self, variables: Iterable[Variable]) -> None:  # noqa: B027
+        """Lets the chief read these variables, until the next step. Every worker must call this."""
+
+    # Inside a step.
+
+    def replica_id(self) -> Tensor:
+        """Returns which part of the batch the step sees."""
+        return 0
+
+    def all_reduce(self, values: Any) -> Any:
+        """Returns the sum of nested tensors over the parts of the batch."""
+        return values
+
+    @abc.abstractmethod
+    def gradients(
+        self, function: Function, x: Tensor, trained: Sequence[Variable], frozen: Sequence[Variable]
+    ) -> tuple[Any, Tensor, list[Tensor]]:
+        """For a `function(x)` that returns a scalar and more, returns the latter and the scalar's dense gradients.
+
+        They are those of `x` and of the `trained` variables. The function may also read the `frozen` ones.
+        """
+
+    @abc.abstractmethod
+    def loop(self, count: int, body: Function, carried: Any) -> Any:
+        """Applies `carried = body(index, carried)`, strictly in turn, so that one pass's memory is in use."""
+
+    @abc.abstractmethod
+    def compile_part(self, function: Function) -> Function:
+        """Returns a part of a step, which is compiled once for each shape."""
+
+    @abc.abstractmethod
+    def compile_update(self, rule: Function) -> Function:
+        """For `rule(values, *arguments)` that returns new values, returns `update(variables, *arguments)`."""
+
+    # Compiling. Each function reads the variables `read`, and may also change those that are `assigned`.
+
+    @property
+    def max_steps_per_call(self) -> float:
+        """A call to a TPU is costly. Elsewhere, one step a call keeps progress and signals prompt."""
+        return 1
+
+    @abc.abstractmethod
+    def compile_training(
+        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
+    ) -> TrainSteps:
+        """For `step(batch, number, requests)`, returns `steps(batches, first, count, requests)`."""
+
+    @abc.abstractmethod
+    def compile_prediction(
+        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
+    ) -> Callable[[Any], Arrays]:
+        """For `step(batch)`, returns the function that gives every worker the outputs of the whole batch."""
+
+    @abc.abstractmethod
+    def compile(
+        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
+    ) -> Function:
+        """Returns a function for one device, which XLA compiles for each shape."""
+
+    @abc.abstractmethod
+    def trace(
+        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
+    ) -> Function:
+        """Returns a function of a batch for one device, in the form that is ready soonest for new shapes."""
+
+    @property
+    def can_compile(self) -> bool:
+        return True
+
+    @property
+    def compiles_every_shape(self) -> bool:
+        """Whether even `trace` does, so that batches should come in few shapes."""
+        return False
+
+    @abc.abstractmethod
+    def planned_bytes(self, function: Function, read: Sequence[Variable], *arguments: Any) -> int | None:
+        """Compiles a function for one device here, and returns the bytes of all its buffers, if XLA tells."""
+
+    @abc.abstractmethod
+    def profiling(self, folder: str) -> contextlib.AbstractContextManager[Any]:
+        """Returns a context whose work is profiled for TensorBoard."""
+
+
+def host_slots(batch_size: int, host: int, hosts: int) -> range:
+    """Returns the positions in the global batch that one host reads."""
+    return range(host * batch_size // hosts, (host + 1) * batch_size // hosts)

@@ -1,0 +1,1 @@
+"""The TensorFlow engine: a `tf.distribute` strategy, gradient tapes and `tf.function`."""

@@ -1,0 +1,114 @@
+"""Where TensorFlow runs: one device, several on a machine, several machines, or a TPU."""
+
+import dataclasses
+import os
+
+import tensorflow as tf
+
+from xlnet.engines import cpu_tuning
+from xlnet.engines.config import DeviceConfig
+from xlnet.engines.tensorflow import gpus
+from xlnet.engines.tensorflow.engine import TensorFlowEngine
+from xlnet.errors import InputError
+
+
+def connect(config: DeviceConfig) -> TensorFlowEngine:
+    """Sets up the devices that `config` asks for, or describes those of the user's own strategy."""
+    if config.strategy and (config.use_tpu or config.num_core_per_host or config.dry_run):
+        raise InputError(
+            "`strategy` chooses the devices; leave out `use_tpu`, `num_core_per_host` and `dry_run`."
+        )
+    if config.shard_state:
+        raise InputError("only the JAX engine has `shard_state`. Set `backend=jax`, or leave it out.")
+    return dataclasses.replace(_connect(config), jit_compile=config.jit_compile)
+
+
+def set_up(config: DeviceConfig) -> None:
+    gpus.set_up(tf32=config.tf32)
+
+
+def local() -> TensorFlowEngine:
+    return TensorFlowEngine(kind=_local_kind())
+
+
+def _connect(config: DeviceConfig) -> TensorFlowEngine:
+    if not config.use_tpu:
+        set_up(config)
+    kind = _local_kind()
+    if config.strategy:
+        return _described(config.strategy, kind)
+    if config.dry_run:
+        return TensorFlowEngine(**config.planned_devices(kind, len(tf.config.get_visible_devices(kind))))
+    if config.use_tpu:
+        return _connect_to_tpu(config)
+    if kind == "CPU":
+        cpu_tuning.set_tensorflow_defaults()
+    return _join_workers(kind) if os.environ.get("TF_CONFIG") else _on_this_machine(kind, config)
+
+
+def _local_kind() -> str:
+    return "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+
+
+def _described(strategy: tf.distribute.Strategy, kind: str) -> TensorFlowEngine:
+    engine = TensorFlowEngine(strategy=strategy, kind=kind, replicas=strategy.num_replicas_in_sync)
+    if isinstance(strategy, tf.distribute.TPUStrategy | tf.distribute.experimental.TPUStrategy):
+        return dataclasses.replace(engine, kind="TPU", hosts=strategy.extended.num_hosts)
+    if isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
+        workers = engine.replicas // len(strategy.extended.worker_devices)
+        is_chief = strategy.extended.should_checkpoint
+        return dataclasses.replace(engine, hosts=workers, processes=workers, is_chief=is_chief)
+    return engine
+
+
+def _on_this_machine(kind: str, config: DeviceConfig) -> TensorFlowEngine:
+    names = _gpus(config.num_core_per_host) if kind == "GPU" else _cpus(config.num_core_per_host or 1)
+    if len(names) == 1:
+        return TensorFlowEngine(kind=kind)
+    reduction = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
+    return _described(tf.distribute.MirroredStrategy(names, cross_device_ops=reduction), kind)
+
+
+def _connect_to_tpu(config: DeviceConfig) -> TensorFlowEngine:
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(
+            tpu=config.tpu or config.master or os.environ.get("TPU_NAME") or "local",
+            zone=config.tpu_zone,
+            project=config.gcp_project,
+        )
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+        return _described(tf.distribute.TPUStrategy(resolver), "TPU")
+    except (ValueError, RuntimeError, ImportError, OSError, tf.errors.OpError) as error:
+        raise InputError(
+            f"no TPU could be reached ({str(error).strip().splitlines()[0]}). Check `tpu`, `tpu_zone` and "
+            "`gcp_project`, and that tensorflow-tpu or else jax[tpu] is installed, or leave out `use_tpu`."
+        ) from None
+
+
+def _join_workers(kind: str) -> TensorFlowEngine:
+    try:
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"TF_CONFIG={os.environ['TF_CONFIG']} can't be used ({error}). Correct it, or unset it."
+        ) from None
+    return _described(strategy, kind)
+
+
+def _gpus(count: int | None) -> list[str]:
+    names = [device.name for device in tf.config.list_logical_devices("GPU")]
+    if count and count > len(names):
+        raise InputError(f"`num_core_per_host={count}`, but {len(names)} GPUs are visible. Lower it.")
+    return names[:count]
+
+
+def _cpus(count: int) -> list[str]:
+    """Splits the CPU into virtual devices, so that a command written for several GPUs runs as it is."""
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    if count > len(tf.config.get_logical_device_configuration(cpu) or [cpu]):
+        try:
+            tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
+        except RuntimeError:
+            raise InputError(f"TensorFlow has already started with fewer than {count} CPU devices.") from None
+    return [f"/cpu:{index}" for index in range(count)]

@@ -1,0 +1,123 @@
+"""Writes a SavedModel that holds a model's weights and forward pass, and nothing else."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from xlnet import files
+from xlnet.arrays import Tensors
+from xlnet.inference.keras_runner import KerasRunner
+from xlnet.inference.runner import UNFINISHED_FILE
+from xlnet.modeling.checkpoints import native
+from xlnet.modeling.heads import masked_mean
+from xlnet.modeling.kernels import forward_only
+from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.serving import DEFAULT, Serve, TextSignature, pair_signatures
+
+IDS = "ids"
+
+
+def write_saved_model(
+    runner: KerasRunner, task: FineTuningTask | None, folder: str, *, raw_text: bool
+) -> None:
+    model = task.model if task else runner.backbone
+    serve: Serve = task.serve if task else functools.partial(_encode, model)
+
+    module = tf.Module()
+    module.weights = [weight.value for weight in model.weights]
+    shape = [None] * (3 if task and task.layout((), "predict").options else 2)
+    specs = {
+        name: tf.TensorSpec(shape, tf.int32, name) for name in ("token_ids", "segment_ids", "padding_mask")
+    }
+    with forward_only():
+        from_ids = tf.function(lambda inputs: serve(_with_boolean_mask(inputs)), [specs], autograph=False)
+        signatures = dict.fromkeys((DEFAULT, IDS), _signature(from_ids, specs))
+        tokenizer = runner.tokenizer.in_graph() if raw_text else None
+        if tokenizer and (from_texts := _text_signatures(tokenizer, from_ids, task, runner.max_seq_length)):
+            module.tokenizer, signatures = tokenizer, signatures | from_texts
+
+    with _staged(folder.rstrip("/")) as partial:
+        tf.saved_model.save(
+            module, partial, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
+        description = runner.setup.describe(task.describe() if task else {}, runner.stored.step)
+        native.write_description(os.path.join(partial, "assets.extra"), description)
+
+
+@contextlib.contextmanager
+def _staged(folder: str) -> Iterator[str]:
+    """A disk renames a whole folder at once. A bucket gets the files one by one, and saved_model.pb last."""
+    if "://" not in folder:
+        with files.staged(folder) as partial:
+            yield partial
+        return
+    files.make_folder(folder)
+    with files.writing(mark := os.path.join(folder, UNFINISHED_FILE)), files.gfile.GFile(mark, "wb") as file:
+        file.write(b"")
+    with tempfile.TemporaryDirectory(prefix="xlnet-export-") as scratch:
+        with files.writing(scratch):
+            yield scratch
+        files.publish(scratch, folder, last=tf.saved_model.SAVED_MODEL_FILENAME_PB)
+    files.remove(mark)
+
+
+def _text_signatures(
+    tokenizer: Any, from_ids: Serve, task: FineTuningTask | None, max_seq_length: int
+) -> dict[str, Any]:
+    def from_packed(inputs: Tensors) -> Tensors:
+        inputs = {name: tf.cast(value, tf.int32) for name, value in inputs.items()}
+        return from_ids(inputs) if task else {**from_ids(inputs), **inputs}
+
+    def concrete(signature: TextSignature) -> Any:
+        specs = {
+            name: tf.TensorSpec([None] * rank, tf.string, name) for name, rank in signature.ranks.items()
+        }
+        return _signature(
+            _for_batches(signature.serve, specs) if signature.is_for_one else signature.serve, specs
+        )
+
+    found = (
+        task.text_signatures(tokenizer, from_packed)
+        if task
+        else pair_signatures(tokenizer, from_packed, max_seq_length, is_pair=False)
+    )
+    return {name: concrete(each) for name, each in found.items()}
+
+
+def _for_batches(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Serve:
+    """Serves each example in turn. Lists of several lengths are padded with zeros or empty strings."""
+    one = tf.function(serve, autograph=False).get_concrete_function(
+        {name: tf.TensorSpec(spec.shape[1:], tf.string) for name, spec in specs.items()}
+    )
+    outputs = {
+        name: tf.RaggedTensorSpec([None], each.dtype, ragged_rank=0) if each.shape.rank else each.dtype
+        for name, each in one.structured_outputs.items()
+    }
+
+    def serve_all(batch: Tensors) -> Tensors:
+        results = tf.map_fn(one, dict(batch), fn_output_signature=outputs)
+        return {
+            name: each.to_tensor() if isinstance(each, tf.RaggedTensor) else each
+            for name, each in results.items()
+        }
+
+    return serve_all
+
+
+def _signature(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Any:
+    return tf.function(lambda **inputs: serve(inputs), autograph=False).get_concrete_function(**specs)
+
+
+def _with_boolean_mask(inputs: Tensors) -> Tensors:
+    return {**inputs, "padding_mask": inputs["padding_mask"] > 0}
+
+
+def _encode(backbone: keras.Model, inputs: Tensors) -> Tensors:
+    hidden = tf.cast(backbone(inputs)["hidden"], tf.float32)
+    return {"hidden": hidden, "vector": masked_mean(hidden, inputs["padding_mask"])}
