@@ -4,8 +4,12 @@ BIN := .venv/bin
 PYTEST := pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # Tiny models spend their time in LLVM's optimiser. `make test` runs it, as users do.
 QUICK_COMPILING := XLA_FLAGS=--xla_backend_optimization_level=0
+# A process has one Keras backend, so the tests that are marked for JAX get a run of their own.
+ON_JAX := KERAS_BACKEND=jax
+ON_TENSORFLOW := KERAS_BACKEND=tensorflow
+JAX_TESTS := tests/engines tests/test_reference.py tests/training
 
-.PHONY: install quickstart test test-slow test-oldest lint bench bench-jax
+.PHONY: install quickstart test test-slow test-oldest lint bench bench-engines bench-gpu
 
 install: .venv/installed
 
@@ -18,10 +22,12 @@ quickstart: install
 	$(BIN)/xlnet quickstart $(if $(CORPUS),--corpus='$(CORPUS)')
 
 test: install
-	$(BIN)/$(PYTEST) -m 'not slow'
+	$(ON_TENSORFLOW) $(BIN)/$(PYTEST) -m 'not slow'
+	$(ON_JAX) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m 'not slow' $(JAX_TESTS)
 
 test-slow: install
-	$(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow
+	$(ON_TENSORFLOW) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow
+	$(ON_JAX) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow $(JAX_TESTS)
 
 # The oldest TensorFlow, Keras and Beam that we allow. Cloud TPU's images for pods have this TensorFlow.
 .venv-oldest/installed: requirements.txt pyproject.toml
@@ -30,7 +36,8 @@ test-slow: install
 	touch $@
 
 test-oldest: .venv-oldest/installed
-	$(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST)
+	$(ON_TENSORFLOW) $(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST)
+	$(ON_JAX) $(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST) $(JAX_TESTS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -44,9 +51,12 @@ bench: install .peers/tf .peers/torch .peers/deploy
 	$(BIN)/python benchmarks/steps/report.py
 	$(BIN)/python benchmarks/inference/run.py $(DATA)
 
-# The layers on Keras's JAX backend, in an environment without TensorFlow.
-bench-jax: .peers/jax
-	.peers/jax/bin/python benchmarks/steps/on_jax.py $(BENCH)
+bench-engines: install
+	$(BIN)/python benchmarks/steps/engines.py $(BENCH)
+
+# It installs nothing: $(PYTHON) must have JAX, Keras, PyTorch and transformers.
+bench-gpu:
+	$(PYTHON) benchmarks/steps/on_gpu.py $(BENCH)
 
 .peers/%:
 	$(PYTHON) -m venv $@

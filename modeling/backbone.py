@@ -203,7 +203,7 @@ class XLNet(keras.Model):
 
 
 def _previous_rows(x: Tensor) -> Tensor:
-    return ops.concatenate([x[:1], x[:-1]], axis=0)
+    return ops.roll(x, 1, axis=0)
 
 
 def _requested_queries(

@@ -21,6 +21,8 @@ hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, de
 hypothesis.settings.load_profile("quick")
 
 SLOWEST = (
+    "agreement",
+    "lowering",
     "tpu",
     "replicas",
     "docs",
@@ -38,8 +40,10 @@ def pytest_sessionstart(session):
     if xdist.is_xdist_controller(session):
         return  # it runs no test, so it needn't wait for TensorFlow
     main.prepare_process([])
+    import jax
     import tensorflow as tf
 
+    jax.config.update("jax_num_cpu_devices", 8)
     shortcuts.trace_without_stacks()
     shortcuts.end_iterators_at_once()
     # Virtual devices must be made before TensorFlow first runs anything. Tests ask for them by count.

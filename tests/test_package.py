@@ -16,7 +16,7 @@ STEPS = [
     ("pretraining.Task", "PretrainingTask"),
     ("outputs = self.model", "LanguageModel"),
     ("outputs = self.backbone", "XLNet"),
-    ("functools.partial(apply, block", "TwoStreamBlock"),
+    ("hidden_states = apply(block", "TwoStreamBlock"),
     ("attended = self.attention", "RelativeAttention"),
     ("self.attend", "attend"),
 ]

@@ -12,6 +12,7 @@ from tests.helpers.reference_cases import GRADIENT_TOLERANCE, STORED, assert_clo
 from tests.helpers.trained_models import pretraining_task
 from xlnet import Estimator, OptimizerConfig, RunConfig, Tokenizer, XLNet, engines, expand_example
 from xlnet.modeling.checkpoints.release import to_release
+from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.masks import partial_prediction_order
 from xlnet.modeling.weights import load_weights, weight_arrays
 from xlnet.tasks import classification, race, squad
@@ -168,7 +169,7 @@ def test_the_span_head_and_its_beam(case):
 def test_the_updates_and_the_schedules(case):
     task, batch = classification_task(case)
     optimizer = OptimizerConfig(**case.fields_of(OptimizerConfig))
-    run = Estimator(task, RunConfig(jit_compile=bool(optimizer.weight_decay))).run
+    run = Estimator(task, RunConfig(num_core_per_host=1, jit_compile=bool(optimizer.weight_decay))).run
     train_step = TrainStep(task, optimizer, run, len(batch["label"]))
     task.warm_start(for_training=False)
     steps = range(len(case["steps/loss"]))
@@ -182,6 +183,12 @@ def test_the_updates_and_the_schedules(case):
     assert weights.keys() == case.under("final/").keys()
     for name, expected in case.under("final/").items():
         assert_close(weights[name], expected, name=name)
+
+
+@pytest.mark.parametrize("name", ["pretrain", "optimizer_adam_weight_decay"])
+def test_the_weights_that_are_kept_for_machines_without_tensorflow_are_the_checkpoints(name):
+    folder = STORED / "model" / name
+    np.testing.assert_equal(dict(np.load(folder / "weights.npz")), open_model(str(folder)).read_weights())
 
 
 WHOLE_FILES = {

@@ -16,7 +16,7 @@ class InputError(ValueError):
 
 
 class AccessError(InputError):
-    """The store refused or failed. That says nothing of the file, so it never counts as damage or absence."""
+    """A store refused or failed, or another host was lost. That never counts as a file's damage or absence."""
 
 
 class DiskFullError(AccessError):

@@ -128,5 +128,14 @@ def _load_quietly(import_tensorflow: Callable[[], object]) -> None:
         os.close(terminal)
 
 
+def exit_with(status: int) -> NoReturn:
+    """JAX waits for the other hosts as Python ends. After an error they may never come, so this one leaves at once."""
+    jax = sys.modules.get("jax")
+    if status == BAD_INPUT_STATUS and jax and jax.distributed.is_initialized():
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    exit_with(run(sys.argv[1:]))

@@ -14,12 +14,18 @@ MODELS = {
 }
 
 
-def make_step(workload: Workload, precision: str, compiled: bool) -> Callable[[], object]:
+def make_step(
+    workload: Workload, precision: str, compiled: bool, *, by_layer: bool = False
+) -> Callable[[], object]:
+    """Runs on PyTorch's default device. Compiled `by_layer`, all layers share one program, which saves minutes."""
+    device = torch.get_default_device()
     config = transformers.XLNetConfig(vocab_size=VOCABULARY, **workload.options, **workload.sizes)
     model = MODELS[workload.kind](config).train(workload.kind in ("pretrain", "finetune"))
-    autocast = torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16")
-    forward = autocast(torch.compile(model) if compiled else model)
-    batch = {name: torch.from_numpy(array) for name, array in workload.dense_batch().items()}
+    autocast = torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+    for layer in model.base_model.layer if compiled and by_layer else ():
+        layer.compile()
+    forward = autocast(torch.compile(model) if compiled and not by_layer else model)
+    batch = {name: torch.from_numpy(array).to(device) for name, array in workload.dense_batch().items()}
     batch = {name: value if value.is_floating_point() else value.long() for name, value in batch.items()}
     if workload.kind == "generate":
         model.forward = torch.compile(model.forward, dynamic=True) if compiled else model.forward

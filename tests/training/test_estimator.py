@@ -5,13 +5,14 @@ import resource
 import shutil
 import signal
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import xlnet
-from tests.helpers.linear_task import DATA, Call, LinearTask, NoisyTask
+from tests.helpers.linear_task import DATA, Call, LinearTask, NoisyTask, TensorFlowLinearTask
 from tests.helpers.pretraining_runs import metrics_of
 from xlnet import errors, tf_checkpoints
 from xlnet.settings import fields_in
@@ -19,6 +20,7 @@ from xlnet.training import guards, loop
 from xlnet.training.task import InputContext
 
 RUN = {"iterations": 4, "save_steps": 5, "learning_rate": 0.3, "train_steps": 20, "warmup_steps": 3}
+RUN["num_core_per_host"] = 1 if keras.backend.backend() == "jax" else None
 
 
 def train(model_dir, *hooks, task=NoisyTask, batch_size=8, **settings):
@@ -62,13 +64,15 @@ def fitted(tmp_path_factory):
     return train(tmp_path_factory.mktemp("fitted"), task=LinearTask, train_steps=100, save_steps=10)
 
 
+@pytest.mark.both_engines
 def test_it_learns_and_predicts_in_input_order_at_any_batch_size(fitted):
-    assert_allclose(fitted.task.w, [1, -2, 3], atol=0.02)
+    assert_allclose(fitted.task.w.numpy(), [1, -2, 3], atol=0.02)
     for batch_size in (7, 1000):
         data = fitted.task.input(DATA, batch_size=batch_size)
         assert_allclose([each["logits"] for each in fitted.predict(data)], DATA["y"], atol=0.1)
 
 
+@pytest.mark.both_engines
 def test_evaluation_takes_the_newest_weights_a_checkpoint_or_the_mean_logits_of_several(fitted):
     folder, data = fitted.run.model_dir, fitted.task.input(DATA, batch_size=50)
     for steps in ([10], [10, 20], []):
@@ -95,13 +99,19 @@ def test_a_users_strategy_and_micro_batches_change_no_weight(fitted, tmp_path, d
     strategy = tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
     stop = Call(10, lambda context: context.stop())
     estimator = train(
-        tmp_path, stop, task=LinearTask, train_steps=100, strategy=strategy, grad_accum_steps=micro_batches
+        tmp_path,
+        stop,
+        task=TensorFlowLinearTask,
+        train_steps=100,
+        strategy=strategy,
+        grad_accum_steps=micro_batches,
     )
     assert_allclose(weights_at(tmp_path, 10), weights_at(fitted.run.model_dir, 10), atol=1e-5)
     predictions = estimator.predict(estimator.task.input(DATA, batch_size=7))
     assert_allclose([each["logits"] for each in predictions], DATA["x"] @ weights_at(tmp_path, 10), atol=1e-5)
 
 
+@pytest.mark.both_engines
 def test_hooks_come_at_their_steps_and_can_save_and_stop(unbroken, tmp_path):
     class Note(xlnet.Hook):
         every = 6
@@ -120,6 +130,7 @@ def test_hooks_come_at_their_steps_and_can_save_and_stop(unbroken, tmp_path):
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.both_engines
 def test_the_best_model_by_a_loss_is_that_with_the_lowest(tmp_path):
     held_out = LinearTask().input(DATA | {"y": DATA["y"] / 2}, batch_size=50)  # training passes it on its way
     estimator = train(
@@ -133,6 +144,7 @@ def test_the_best_model_by_a_loss_is_that_with_the_lowest(tmp_path):
     assert 2 < estimator.step == min(losses, key=losses.get) < 20
 
 
+@pytest.mark.both_engines
 def test_a_signal_saves_first_and_the_same_call_continues_exactly(unbroken, tmp_path):
     for step, number in ((8, signal.SIGTERM), (13, signal.SIGINT)):
         with pytest.raises(errors.Preempted):
@@ -142,6 +154,7 @@ def test_a_signal_saves_first_and_the_same_call_continues_exactly(unbroken, tmp_
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.both_engines
 def test_damaged_checkpoints_fall_back_to_the_newest_valid_one(unbroken, half_done, caplog):
     """This is also what a kill leaves on a store that renames by copying."""
     for path in unbroken.glob("model.ckpt-15.*"):
@@ -175,6 +188,7 @@ def test_timed_checkpoints_do_not_pile_up(half_done, monkeypatch):
     assert steps_in(half_done) == [5, 10, 19, 20]
 
 
+@pytest.mark.both_engines
 def test_a_state_too_large_to_save_starts_empty(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("xlnet.engines.base.MAX_SAVED_BYTES", 10)
     train(tmp_path, train_steps=1)
@@ -206,6 +220,7 @@ def test_running_out_of_memory_names_the_settings_that_cut_it(tmp_path):
         train(tmp_path, Call(1, lambda _: tf.zeros([2**24, 2**24])))
 
 
+@pytest.mark.both_engines
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     with pytest.raises(errors.DivergenceError) as raised:
         train(tmp_path, learning_rate=1e30, save_steps=1)
@@ -214,11 +229,12 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
 
 
 @pytest.mark.slow
+@pytest.mark.both_engines
 @pytest.mark.parametrize("steps", [(1,), (2, 3)])
 def test_profile_steps_writes_a_profile_for_tensorboard(tmp_path, steps):
     train(tmp_path, profile_steps=steps, jit_compile=False)
     (profile,) = tmp_path.glob("plugins/profile/*/*.xplane.pb")
-    assert b"MatMul" in profile.read_bytes()
+    assert (b"hlo_op" if keras.backend.backend() == "jax" else b"MatMul") in profile.read_bytes()
 
 
 @pytest.mark.parametrize("lacks", [True, False])
@@ -254,6 +270,7 @@ def test_a_loss_that_has_not_moved_is_warned_of(caplog):
 
 
 @pytest.mark.eager
+@pytest.mark.both_engines
 def test_early_stopping_goes_by_the_tasks_first_score_unless_one_is_named(tmp_path):
     class Scored(LinearTask):
         def score_names(self):

@@ -1,7 +1,6 @@
 """The same result on any number of devices, and with any saving of memory."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -11,6 +10,7 @@ import tensorflow as tf
 
 from tests.helpers.jobs import COMMANDS, job_flags, results_of
 from tests.helpers.models import random_ids, tiny_language_model
+from tests.helpers.networks import skip_without_private_networks
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from xlnet import main, tf_checkpoints
 
@@ -91,8 +91,7 @@ def test_a_run_saved_on_two_replicas_resumes_on_four_with_each_rows_memory(basel
 
 def test_two_worker_processes_reach_the_same_weights_and_only_the_chief_writes(baselines, tmp_path):
     # A worker's server listens on every interface, so both get a network of their own with only loopback.
-    if not shutil.which("unshare") or subprocess.run(["unshare", "-rn", "true"]).returncode:
-        pytest.skip("needs `unshare -rn`")
+    skip_without_private_networks()
     flags, expected = baselines("pretrain")
     flags = flags | STEADY | {"train_batch_size": BATCH}
     launcher = """if True:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tests.helpers.finetuning_runs import QUICK, write_pretrained
 from tests.helpers.jobs import TASKS, job_flags, results_of
+from tests.helpers.networks import skip_without_private_networks
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from tests.helpers.tpu.stand_in import StandInTPU
 from xlnet import engines, tf_checkpoints
@@ -153,8 +154,7 @@ def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
 
 
 def test_pretraining_on_a_pod_of_two_hosts_resumes_and_matches_the_cpu(xlnet_command, tmp_path):
-    if not shutil.which("unshare") or subprocess.run(["unshare", "-rn", "true"]).returncode:
-        pytest.skip("needs `unshare -rn`")
+    skip_without_private_networks()
     command, flags = task_flags("permutation", tmp_path)
     flags |= DROPOUT | {"train_batch_size": 16, "eval_batch_size": 8, "grad_accum_steps": 2}
     expected, model_dir = tmp_path / "cpu", tmp_path / "pod"

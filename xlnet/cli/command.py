@@ -18,6 +18,7 @@ from xlnet.cli.flags import Flag, Flags
 from xlnet.engines.tensorflow import gpus
 from xlnet.errors import BAD_INPUT_STATUS, InputError
 from xlnet.file_system import store_errors
+from xlnet.main import exit_with
 from xlnet.recipe_files import with_recipes_found
 
 INTERRUPTED_STATUS = 130
@@ -83,7 +84,7 @@ class Command:
         return re.sub(rf"`((?:{names})(?:=[^`]*)?)`", r"--\1", text)
 
     def run_as_script(self) -> NoReturn:
-        sys.exit(self.run(sys.argv[1:]))
+        exit_with(self.run(sys.argv[1:]))
 
     def parse(self, arguments: Sequence[str]) -> Flags:
         flags = self.define()

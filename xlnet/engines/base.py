@@ -141,6 +141,10 @@ class Engine(abc.ABC):
         """Returns the sum of nested tensors over the parts of the batch."""
         return values
 
+    def whole(self, x: Tensor) -> Tensor:
+        """Gives every device all of a tensor that is sharded like a weight."""
+        return x
+
     @abc.abstractmethod
     def gradients(
         self, function: Function, x: Tensor, trained: Sequence[Variable], frozen: Sequence[Variable]

@@ -117,7 +117,9 @@ class Optimizer:
         compiled, betas = engine.compile_update, ADAM_BETAS[config.optimizer]
         self._adam = compiled(functools.partial(update_rules.adam, betas=betas, epsilon=config.adam_epsilon))
         dtype = "bfloat16" if precision == "bfloat16" else "float32"
-        self._muon = compiled(functools.partial(update_rules.muon, momentum=MUON_MOMENTUM, dtype=dtype))
+        self._muon = compiled(
+            functools.partial(update_rules.muon, momentum=MUON_MOMENTUM, dtype=dtype, whole=engine.whole)
+        )
         self._sum_of_squares = engine.compile_part(update_rules.sum_of_squares)
 
     @property

@@ -1,6 +1,6 @@
 """How one weight is updated: by Adam, or by Muon. A rule takes the weight and its moments, and returns the new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xlnet.arrays import Tensor
@@ -36,14 +36,23 @@ def adam(
 
 
 def muon(
-    state: Sequence[Tensor], gradient: Tensor, step: Coefficients, *, momentum: float, dtype: str
+    state: Sequence[Tensor],
+    gradient: Tensor,
+    step: Coefficients,
+    *,
+    momentum: float,
+    dtype: str,
+    whole: Callable[[Tensor], Tensor],
 ) -> list[Tensor]:
-    """Nesterov momentum, orthogonalized. A projection [D, N, H] counts as one matrix for all heads."""
+    """Nesterov momentum, orthogonalized. A projection [D, N, H] counts as one matrix for all heads.
+
+    `whole` gathers a sharded matrix, once rather than for each matmul.
+    """
     (weight, m), gradient = state, _scaled(gradient, step)
     m = _moving_average(m, gradient, momentum, step)
     matrix = ops.reshape(momentum * m + (1 - momentum) * gradient, (gradient.shape[0], -1))
     # The change in a layer's outputs then doesn't grow with its width, so the rate need not follow the model's size.
-    direction = (max(matrix.shape) / min(matrix.shape)) ** 0.5 * orthogonalized(matrix, dtype)
+    direction = (max(matrix.shape) / min(matrix.shape)) ** 0.5 * whole(orthogonalized(whole(matrix), dtype))
     return [_descended(weight, ops.reshape(direction, tuple(gradient.shape)), step), m]
 
 

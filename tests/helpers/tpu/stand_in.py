@@ -8,9 +8,6 @@ runs an `xlnet` command on it. The servers of a pod listen on every interface, s
 """
 
 import contextlib
-import fcntl
-import socket
-import struct
 import sys
 import types
 from unittest import mock
@@ -20,6 +17,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
 from tests.helpers import shortcuts
+from tests.helpers.networks import enter_private_network
 from tests.helpers.tpu import checks, clusters
 from xlnet import main
 
@@ -119,20 +117,13 @@ def _without_grappler():
         context.context().function_call_options = options
 
 
-def _enter_private_network():
-    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
-        "use `unshare -rn`"
-    )
-    fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # brings loopback up
-
-
 if __name__ == "__main__":
     main.prepare_process([])
     shortcuts.trace_without_stacks()
     shortcuts.end_iterators_at_once()
     tpu = StandInTPU(hosts=int(sys.argv[1]))
     if tpu.hosts > 1:
-        _enter_private_network()
+        enter_private_network()
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
     with tpu.plugged_in():

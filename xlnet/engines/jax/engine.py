@@ -15,7 +15,7 @@ from xlnet.arrays import Arrays, Tensors
 from xlnet.engines import heap
 from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, host_slots
 from xlnet.engines.jax.placement import Placement, gathered, placed
-from xlnet.engines.jax.program import Program, memory_errors, with_values
+from xlnet.engines.jax.program import Program, device_errors, with_values
 from xlnet.engines.jax.recurrent_state import ShardedState
 
 TPU_STEPS_PER_CALL = 16  # they are queued without waiting, so the TPU is idle only between calls
@@ -33,6 +33,7 @@ class JaxEngine(Engine):
         for batch in read(batch_size=batch_size, slots=slots, **arguments):
             yield {name: self.placement.from_hosts(np.asarray(value)) for name, value in batch.items()}
 
+    @device_errors()
     def from_all_workers(self, number: int) -> set[int]:
         if self.processes == 1:
             return {number}
@@ -62,6 +63,7 @@ class JaxEngine(Engine):
     def recurrent_state(self, initial: Tensors) -> ShardedState:
         return ShardedState(self.placement, initial)
 
+    @device_errors()
     def gather(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
             if not variable.value.is_fully_addressable:
@@ -69,18 +71,21 @@ class JaxEngine(Engine):
                 with self.scope():
                     variable.assign(whole)
 
+    def whole(self, x: jax.Array) -> jax.Array:
+        return self.placement.whole(x)
+
     def gradients(
         self, function: Function, x: jax.Array, trained: Sequence[Variable], frozen: Sequence[Variable]
     ) -> tuple[Any, jax.Array, list[jax.Array]]:
         constants = [variable.value for variable in frozen]
 
         def of_values(x: jax.Array, values: list[jax.Array]) -> Any:
-            with with_values([*trained, *frozen], [*values, *constants]):
+            with with_values([*trained, *frozen], [*map(self.whole, values), *constants]):
                 return function(x)
 
         values = [variable.value for variable in trained]
         (of_x, others), more = jax.grad(of_values, argnums=(0, 1), has_aux=True)(x, values)
-        return more, of_x, others
+        return more, of_x, [*map(self.placement.sharded, others)]
 
     def loop(self, count: int, body: Function, carried: Any) -> Any:
         return jax.lax.fori_loop(0, count, body, carried)
@@ -117,7 +122,7 @@ class JaxEngine(Engine):
             )
             queued = [program(next(batches), np.int32(first + done), of_devices) for done in range(count)]
             so_far = StepResult(0.0, 0.0, 0, 0, 0.0, 0.0)
-            with memory_errors():
+            with device_errors():
                 for result in jax.device_get(queued):
                     so_far = StepResult(*(value.item() for value in result)).after(so_far)
                     if not result.finite_steps:
@@ -130,7 +135,7 @@ class JaxEngine(Engine):
         self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
     ) -> Callable[[Any], Arrays]:
         program = self._whole_step(step, read, assigned)
-        return memory_errors()(lambda batch: jax.device_get(program(batch)))
+        return device_errors()(lambda batch: jax.device_get(program(batch)))
 
     def _whole_step(self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]) -> Function:
         return heap.trimmed_as_it_grows()(Program(step, read, assigned, self.placement).__call__)
@@ -139,7 +144,7 @@ class JaxEngine(Engine):
         self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
     ) -> Function:
         program = Program(function, read, assigned, self.placement)
-        return memory_errors()(lambda *arguments: jax.block_until_ready(program(*arguments)))
+        return device_errors()(lambda *arguments: jax.block_until_ready(program(*arguments)))
 
     trace = compile
 
@@ -148,8 +153,7 @@ class JaxEngine(Engine):
         return True
 
     def planned_bytes(self, function: Function, read: Sequence[Variable], *arguments: Any) -> int | None:
-        device = self.placement.mesh.local_devices[0]
-        program = Program(function, read, (), Placement.on([device]))
+        program = Program(function, read, (), self.placement)
         shapes = [jax.ShapeDtypeStruct(variable.shape, variable.dtype) for variable in read]
         plan = (
             program.jitted.lower([], shapes, *jax.tree.map(np.asarray, arguments)).compile().memory_analysis()

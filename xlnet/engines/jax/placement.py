@@ -38,6 +38,15 @@ class Placement:
             return self.replicated
         return NamedSharding(self.mesh, PartitionSpec(*[None] * even_axes[0], AXIS))
 
+    def whole(self, weight: jax.Array) -> jax.Array:
+        """Has a step gather a sharded weight. The compiler would rather cut up the activations, at every matmul."""
+        return jax.lax.with_sharding_constraint(weight, self.replicated) if self.shard_state else weight
+
+    def sharded(self, gradient: jax.Array) -> jax.Array:
+        """Has each device keep only its part of a gradient."""
+        sharding = self.of_weight(gradient.shape)
+        return jax.lax.with_sharding_constraint(gradient, sharding) if self.shard_state else gradient
+
     def from_hosts(self, own_examples: np.ndarray) -> jax.Array:
         """Returns the global batch of which each host gives its own part."""
         return jax.make_array_from_process_local_data(self.by_example, own_examples)

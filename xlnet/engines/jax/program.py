@@ -1,6 +1,7 @@
 """Turns a function that reads and assigns Keras variables into a pure one, which JAX compiles."""
 
 import contextlib
+import re
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from xlnet.engines import cpu_tuning
 from xlnet.engines.base import Function, Variable
 from xlnet.engines.jax.placement import Placement, placed
 from xlnet.engines.jax.recurrent_state import BatchVariable
-from xlnet.errors import InputError
+from xlnet.errors import AccessError, InputError
 
 _REMEDY = "or run it with KERAS_BACKEND=tensorflow"
 
@@ -24,6 +25,7 @@ class Program:
         self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable], placement: Placement
     ) -> None:
         self._function, self._assigned, self._variables = function, assigned, [*assigned, *read]
+        self._placement = placement
         if not all(isinstance(variable, keras.Variable) for variable in self._variables):
             raise InputError(
                 f"on JAX, a task's `build` must return keras.Variables, not tf.Variables. Change it, {_REMEDY}."
@@ -41,7 +43,7 @@ class Program:
         )
 
     def __call__(self, *arguments: Any) -> Any:
-        with memory_errors():
+        with device_errors():
             values, result = self.jitted(*self.values(), *arguments)
         for variable, value in zip(self._assigned, values, strict=True):
             variable.assign(value)
@@ -56,6 +58,7 @@ class Program:
         return values[: len(self._assigned)], values[len(self._assigned) :]
 
     def _pure(self, assigned: list[jax.Array], read: list[jax.Array], *arguments: Any) -> Any:
+        read = [*map(self._placement.whole, read)]
         with (
             keras.StatelessScope(zip(self._variables, [*assigned, *read], strict=True)),
             _without_tensorflow(),
@@ -78,12 +81,17 @@ def with_values(variables: Sequence[Variable], values: Sequence[jax.Array]) -> I
 
 
 @contextlib.contextmanager
-def memory_errors() -> Iterator[None]:
+def device_errors() -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
             raise MemoryError from error
+        if re.search("Gloo|NCCL", str(error)):
+            raise AccessError(
+                f"this host has lost another host or device ({str(error).strip().splitlines()[0]:.200}). Repeat the "
+                "command on every host, which resumes from the last checkpoint."
+            ) from None
         raise
 
 
