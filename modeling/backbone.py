@@ -13,7 +13,8 @@ from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.attention import AttentionBiases
 from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.modeling.layers import dtype_policy_scope, initializer
+from xlnet.modeling.initializers import initializer
+from xlnet.modeling.layers import dtype_policy_scope
 from xlnet.modeling.positions import relative_position_embeddings
 from xlnet.modeling.streams import AttentionContext, AttentionInputs, Streams
 from xlnet.modeling.weights import load_weights

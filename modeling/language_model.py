@@ -8,7 +8,8 @@ from keras import ops
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.backbone import XLNet
 from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.layers import Dense, initializer
+from xlnet.modeling.initializers import initializer
+from xlnet.modeling.layers import Dense
 
 
 class LanguageModelHead(keras.Layer):

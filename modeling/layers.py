@@ -1,44 +1,15 @@
 """The plain layers. All are built at once, so that weights can be loaded."""
 
 import contextlib
-import contextvars
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.config import XLNetOptions
-
-_IS_TO_BE_LOADED = contextvars.ContextVar("is_to_be_loaded", default=False)
-
-
-def initializer(options: XLNetOptions) -> Callable[..., np.ndarray]:
-    """Draws as `options.initializer()` does, but in NumPy, so that a seed gives the same weights on every backend."""
-    generator = np.random.default_rng(random.getrandbits(64))  # keras.utils.set_random_seed seeds this
-
-    def draw(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-        if _IS_TO_BE_LOADED.get():
-            return np.zeros(shape, np.float32)
-        if options.init == "uniform":
-            return generator.uniform(-options.init_range, options.init_range, shape).astype(np.float32)
-        values = generator.standard_normal(shape, np.float32)
-        return np.multiply(values, options.init_std, out=values)
-
-    return draw
-
-
-@contextlib.contextmanager
-def to_be_loaded() -> Iterator[None]:
-    """Leaves the weights that are made in the block at zero. Drawing Base's takes two seconds."""
-    token = _IS_TO_BE_LOADED.set(True)
-    try:
-        yield
-    finally:
-        _IS_TO_BE_LOADED.reset(token)
+from xlnet.modeling.initializers import initializer
 
 
 def new_weight(

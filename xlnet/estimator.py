@@ -82,7 +82,7 @@ class Estimator(Generic[AnyTask]):
             folder = checkpoints.folder if self._engine.is_chief else None
             if folder:
                 stack.enter_context(guards.exclusive_use(folder))
-            with self._engine.scope():
+            with self._engine.loading():
                 self.step, interval = self._resume_or_start(checkpoints)
             steps = range(self.step, train_step.optimizer.config.train_steps)
             training_data = [batches.settings, checkpoints.settings.get("labels")]
@@ -106,7 +106,7 @@ class Estimator(Generic[AnyTask]):
             self._newest_step = last_step = self.step
             if context._should_restore_best and best.step not in (None, last_step):
                 self._engine.wait_for_all()
-                with self._engine.scope():
+                with self._engine.loading():
                     self.step, self._passes.last_evaluation = self.task.load(best.folder), None
             self._gather_weights()
             if folder:
@@ -286,7 +286,7 @@ class Estimator(Generic[AnyTask]):
         if not checkpoint and self._newest_step is not None and newest <= self._newest_step:
             return
         self._newest_step = self._passes.last_evaluation = None
-        with self._engine.scope():
+        with self._engine.loading():
             if checkpoint:
                 self.step = self.task.load(checkpoint)
             elif folder and tf_checkpoints.holds_model(folder):

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import xlnet
 from tests.helpers.docs import own_task
@@ -60,23 +61,31 @@ def test_python_and_flags_give_the_same_weights_and_resume_each_other(
 
 
 def test_a_task_of_ones_own_trains_resumes_and_predicts_on_a_cpu_and_a_tpu(pretrained, tmp_path, caplog):
+    class InTensorFlowOps(own_task(tmp_path)):
+        feature_specs = {"is_capital": tf.TensorSpec([None], tf.float32)}  # noqa: RUF012
+
+        def loss(self, batch, seed):
+            logits, is_real = self.model(batch, seed=seed)[..., 0], tf.cast(batch["padding_mask"], tf.float32)
+            losses = tf.nn.sigmoid_cross_entropy_with_logits(batch["is_capital"], logits)
+            return tf.reduce_sum(losses * is_real), tf.reduce_sum(is_real)
+
     capitals = own_task(tmp_path)
     texts = ["The cat sat.", "The dog finds The mountain.", "a cat", "The dog sat."]
 
-    def train(model_dir, **run):
-        task = capitals.from_pretrained(pretrained, max_seq_length=32, hidden_size=8, dropout=0, dropatt=0)
+    def train(kind, model_dir, **run):
+        task = kind.from_pretrained(pretrained, max_seq_length=32, hidden_size=8, dropout=0, dropatt=0)
         estimator = xlnet.Estimator(task, xlnet.RunConfig(model_dir=model_dir, save_steps=50, **run))
         data = task.input(texts, batch_size=4, bucket_lengths=[32])
         estimator.train(data, xlnet.OptimizerConfig(learning_rate=0.02, train_steps=100, adam_epsilon=1e-3))
         assert estimator.evaluate(data) == {"eval_accuracy": 1.0}
         assert estimator.predict(data) == texts
 
-    train(tmp_path / "cpu")
+    train(InTensorFlowOps, tmp_path / "cpu")
     shutil.copytree(
         tmp_path / "cpu", tmp_path / "tpu", ignore=shutil.ignore_patterns("*ckpt-100*", "weights.*")
     )
     with StandInTPU().plugged_in() as tpu:
-        train(tmp_path / "tpu", use_tpu=True, iterations=50)
+        train(capitals, tmp_path / "tpu", use_tpu=True, iterations=50)
     assert tpu.programs
     assert "Resuming from step 50" in caplog.text
     for name, array in weights_of(tmp_path / "cpu").items():

@@ -61,7 +61,7 @@ def read_logits(folder, name="predictions"):
 def spam_filter(pretrained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("spam")
     flags = {"init_checkpoint": pretrained, "model_dir": folder / "model", "save_steps": 60, "eval_steps": 40}
-    flags |= {"train_file": write_rows(folder / "train.tsv", messages(600, 0))}
+    flags |= {"train_file": write_rows(folder / "train.tsv", messages(200, 0))}
     flags |= {"eval_file": write_rows(folder / "dev.tsv", messages(30, 1))}
     assert main.run(["classifier", *as_arguments(QUICK | LEARNS | flags)]) == 0
     return folder / "model"

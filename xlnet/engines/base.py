@@ -115,7 +115,11 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def scope(self) -> contextlib.AbstractContextManager[Any]:
-        """Returns the context in which variables are made and loaded."""
+        """Returns the context in which variables are made."""
+
+    def loading(self) -> contextlib.AbstractContextManager[Any]:
+        """Returns the context in which they are assigned stored values."""
+        return contextlib.nullcontext()
 
     @abc.abstractmethod
     def variable(self, shape: Sequence[int], value: float = 0, dtype: str = "float32") -> Variable:

@@ -19,6 +19,7 @@ from xlnet.file_system import out_of_memory_errors
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.modeling.backbone import XLNet
+from xlnet.modeling.initializers import to_be_loaded
 from xlnet.modeling.kernels import forward_only
 from xlnet.modeling.language_model import LANGUAGE_MODELS
 from xlnet.modeling.layers import dtype_policy_scope
@@ -98,7 +99,7 @@ class KerasRunner(Runner):
     ) -> Any:
         """Returns the model that `build_model` makes of the shared backbone, with `weights` loaded."""
         with self.lock:
-            with _BUILDING, dtype_policy_scope(DTYPE_POLICIES[self.settings.precision]):
+            with _BUILDING, to_be_loaded(), dtype_policy_scope(DTYPE_POLICIES[self.settings.precision]):
                 backbone = self._backbone or XLNet(
                     self.config, dataclasses.replace(self.setup.options, mem_len=0)
                 )

@@ -63,7 +63,7 @@ class XLNetTask(Task):
         }
 
     def build_for_loading(self, dtype_policy: str) -> Mapping[str, Weight]:
-        from xlnet.modeling.layers import to_be_loaded
+        from xlnet.modeling.initializers import to_be_loaded
 
         with to_be_loaded():
             return self.build(dtype_policy)

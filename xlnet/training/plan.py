@@ -44,7 +44,7 @@ def plan_training(train_step: TrainStep, checkpoints: Checkpoints, batches: Batc
     engine, run, last_step = train_step.engine, train_step.run, train_step.optimizer.config.train_steps
     first_step = checkpoints.resumable_step()
     if first_step is None:
-        with engine.scope():
+        with engine.loading():
             train_step.task.warm_start(for_training=True)
     replica_batch_size = engine.replica_batch_size(batches.batch_size)
     slots = range(replica_batch_size // run.grad_accum_steps)

@@ -50,6 +50,8 @@ class JaxEngine(Engine):
         except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
             return contextlib.nullcontext()
 
+    loading = scope
+
     def variable(self, shape: Sequence[int], value: float = 0, dtype: str = "float32") -> keras.Variable:
         """Until a step or a checkpoint gives them arrays of their own, like variables share one."""
         with self.scope():

@@ -1,0 +1,41 @@
+"""How new weights are drawn. A seed gives the same ones on either backend."""
+
+import contextlib
+import contextvars
+import importlib.util
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from xlnet.lazy_tensorflow import tf
+from xlnet.modeling.config import XLNetOptions
+
+_IS_TO_BE_LOADED = contextvars.ContextVar("is_to_be_loaded", default=False)
+
+
+def initializer(options: XLNetOptions) -> Any:
+    """Returns `options.initializer()`. Each backend has random numbers of its own, so JAX takes TensorFlow's."""
+    if _IS_TO_BE_LOADED.get():
+        return "zeros"
+    own = options.initializer()
+    if keras.backend.backend() == "tensorflow" or not importlib.util.find_spec("tensorflow"):
+        return own
+
+    def draw(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        if options.init == "uniform":
+            return tf.random.stateless_uniform(shape, [own.seed, 0], own.minval, own.maxval).numpy()
+        return tf.random.stateless_normal(shape, [own.seed, 0], own.mean, own.stddev).numpy()
+
+    return draw
+
+
+@contextlib.contextmanager
+def to_be_loaded() -> Iterator[None]:
+    """Leaves the weights that are made in the block at zero. Drawing Base's takes seconds."""
+    token = _IS_TO_BE_LOADED.set(True)
+    try:
+        yield
+    finally:
+        _IS_TO_BE_LOADED.reset(token)
