@@ -5,7 +5,8 @@ PYTEST := pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # Tiny models spend their time in LLVM's optimiser. `make test` runs it, as users do.
 QUICK_COMPILING := XLA_FLAGS=--xla_backend_optimization_level=0
 # A process has one Keras backend, so the tests that are marked for JAX get a run of their own.
-ON_JAX := KERAS_BACKEND=jax
+# JAX compiles every step, and its older code generator takes a third of the time.
+ON_JAX := KERAS_BACKEND=jax XLA_FLAGS='--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false'
 ON_TENSORFLOW := KERAS_BACKEND=tensorflow
 JAX_TESTS := tests/engines tests/test_reference.py tests/training
 
@@ -15,7 +16,7 @@ install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,jax]'
 	touch $@
 
 quickstart: install
@@ -23,13 +24,14 @@ quickstart: install
 
 test: install
 	$(ON_TENSORFLOW) $(BIN)/$(PYTEST) -m 'not slow'
-	$(ON_JAX) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m 'not slow' $(JAX_TESTS)
+	$(ON_JAX) $(BIN)/$(PYTEST) -m 'not slow' $(JAX_TESTS)
 
 test-slow: install
 	$(ON_TENSORFLOW) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow
-	$(ON_JAX) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow $(JAX_TESTS)
+	$(ON_JAX) $(BIN)/$(PYTEST) -m slow $(JAX_TESTS)
 
 # The oldest TensorFlow, Keras and Beam that we allow. Cloud TPU's images for pods have this TensorFlow.
+# No JAX that we allow installs beside it.
 .venv-oldest/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' tensorflow==2.18.0 'tensorflow-text==2.18.*' keras==3.10.0 apache-beam==2.60.0
@@ -37,7 +39,6 @@ test-slow: install
 
 test-oldest: .venv-oldest/installed
 	$(ON_TENSORFLOW) $(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST)
-	$(ON_JAX) $(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST) $(JAX_TESTS)
 
 lint: install
 	$(BIN)/ruff check .

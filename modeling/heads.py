@@ -116,9 +116,10 @@ class XLNetForSequenceClassification(keras.Model):
         inputs = {name: ops.reshape(x, (-1, length)) for name, x in segments.items()}
         inputs["continues"] = ops.tile(ops.arange(count, dtype="int32") > 0, [batch])
         summaries = ops.reshape(self._summarize(inputs, seed)["summary"], (batch, count, -1))
-        return ops.max(
-            ops.where(ops.any(segments["padding_mask"], axis=-1, keepdims=True), summaries, _LOWEST), axis=1
-        )
+        summaries = ops.where(ops.any(segments["padding_mask"], axis=-1, keepdims=True), summaries, _LOWEST)
+        # The gradient of `max` looks for equal values, and misses those that XLA computes again with other rounding.
+        is_largest = ops.argmax(summaries, axis=1)[:, None] == ops.arange(count, dtype="int32")[:, None]
+        return ops.sum(ops.where(is_largest, summaries, 0), axis=1)
 
     def _summarize_in_turn(self, segments: Mapping[str, Tensor]) -> Tensor:
         """For prediction, which holds one segment and its memory at a time."""

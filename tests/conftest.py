@@ -15,6 +15,7 @@ from xlnet import backends, main
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "8"
 os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # no test reads or fills the user's own
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
@@ -40,10 +41,8 @@ def pytest_sessionstart(session):
     if xdist.is_xdist_controller(session):
         return  # it runs no test, so it needn't wait for TensorFlow
     main.prepare_process([])
-    import jax
     import tensorflow as tf
 
-    jax.config.update("jax_num_cpu_devices", 8)
     shortcuts.trace_without_stacks()
     shortcuts.end_iterators_at_once()
     # Virtual devices must be made before TensorFlow first runs anything. Tests ask for them by count.

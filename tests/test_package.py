@@ -55,7 +55,8 @@ def test_importing_any_module_changes_nothing_in_the_process():
         before = state()
         import xlnet
         for module in pkgutil.walk_packages(xlnet.__path__, "xlnet."):
-            importlib.import_module(module.name)
+            if "jax" not in module.name or importlib.util.find_spec("jax"):
+                importlib.import_module(module.name)
         assert state() == before
         cpu = tf.config.list_physical_devices("CPU")[0]  # this fails once TensorFlow has run an op
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)

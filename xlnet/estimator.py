@@ -122,6 +122,7 @@ class Estimator(Generic[AnyTask]):
         with guards.explained_failures():
             batches, train_step, checkpoints = self._prepare_training(data, optimizer)
             files.check_writable(checkpoints.folder)
+            self._is_as_drawn = False
             return plan_training(train_step, checkpoints, batches)
 
     def evaluate(self, data: Input, *, checkpoint: Path | Sequence[Path] | None = None) -> dict[str, Any]:
@@ -181,6 +182,7 @@ class Estimator(Generic[AnyTask]):
                 format=format,
                 quantize=quantize,
             )
+        self._engine.wait_for_all()
 
     def _build(self) -> None:
         self.step = self._newest_step = None

@@ -1,7 +1,8 @@
 """`make bench-gpu`: the JAX engine's whole training step beside transformers on PyTorch, on one GPU.
 
 It needs JAX, Keras, PyTorch and transformers, and installs nothing. Each contestant has the device to itself, in a
-process of its own, for a part of the time that is left. Both compilers keep caches, so a second run gets further.
+process of its own, for a part of the time that is left or until its first result. Both compilers keep caches, so a
+second run gets further.
 """
 
 import argparse
@@ -17,11 +18,13 @@ import time
 from typing import Any
 
 from runners import HERE, QUIET
+from sweep import OUT_OF_TIME
 from workloads import WORKLOADS, Workload
 
 SECONDS, SECONDS_TO_CHECK = 570, 90
 # In their order, with their parts of the time. The plain peer needs no compiler, so it finds where the others begin.
 CONTESTANTS = {"plain": 1, "ours": 3, "compiled": 2}
+CUT_SHORT = "its time ran out"
 SMALL = {"layers": 2, "width": 128, "seq_len": 64}
 SMALL_PRETRAINING = {"reuse_len": 32, "mem_len": 48, "targets": 10}
 ENVIRONMENT = (
@@ -46,14 +49,14 @@ def run_script(script: str, *arguments: object, seconds: float) -> tuple[int | N
 
 
 def sweep(
-    contestant: str, workload: Workload, precision: str, largest: int, seconds: float
+    contestant: str, workload: Workload, precision: str, largest: int, part: float, end: float
 ) -> dict[str, Any]:
     """Returns the contestant's best batch size and rate, if it got to one, and a `note` on how it ended."""
-    status, out, err = run_script(
-        "sweep.py", contestant, json.dumps(vars(workload)), precision, largest, seconds=seconds
-    )
+    seconds = max(end - time.monotonic(), 0)
+    arguments = (contestant, json.dumps(vars(workload)), precision, largest, part * seconds)
+    status, out, err = run_script("sweep.py", *arguments, seconds=seconds)
     sizes = [json.loads(line) for line in out.splitlines() if line.startswith("{")]
-    note = {0: "", None: "its time ran out"}.get(status, f"failed: {err.strip()[-200:]!r}")
+    note = {0: "", None: CUT_SHORT, OUT_OF_TIME: CUT_SHORT}.get(status, f"failed: {err.strip()[-200:]!r}")
     best = max(sizes, key=lambda size: size["tokens_per_second"], default={})
     return best | {"tried": [size["batch"] for size in sizes], "note": note}
 
@@ -74,7 +77,10 @@ def verdict(results: dict[str, dict[str, Any]]) -> str:
     ratios = (
         f"{rates['ours'] / rate:.2f} times the {name} peer" for name, rate in rates.items() if name != "ours"
     )
-    return f"Ours is {' and '.join(ratios)}."
+    is_settled = not any(result["note"] for result in results.values())
+    return f"Ours is {' and '.join(ratios)}" + (
+        "." if is_settled else ", but not every sweep got to its end."
+    )
 
 
 def main() -> None:
@@ -104,10 +110,12 @@ def main() -> None:
         workload, results = workloads[name], {}
         largest = workload.batch * (2 if is_small else 256)
         for contestant, parts in CONTESTANTS.items():
-            seconds, parts_left = (end - time.monotonic()) * parts / parts_left, parts_left - parts
-            results[contestant] = result = sweep(contestant, workload, precision, largest, seconds)
+            part, parts_left = parts / parts_left, parts_left - parts
+            results[contestant] = result = sweep(contestant, workload, precision, largest, part, end)
             print(line_of(contestant, result), flush=True)
-            has_failed |= contestant == "ours" and result["note"].startswith("failed")
+            has_failed |= contestant == "ours" and (
+                not result["tried"] or result["note"].startswith("failed")
+            )
             if contestant == "plain":
                 workload = dataclasses.replace(workload, batch=result.get("batch", workload.batch))
         print(f"  {verdict(results)}\n", flush=True)

@@ -1,22 +1,24 @@
-"""One contestant of on_gpu.py: doubles the batch while that gains, and prints a JSON line for each size."""
+"""One contestant of on_gpu.py: doubles the batch while that gains and time is left. Each size gets a JSON line."""
 
 import argparse
 import dataclasses
 import gc
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable
 
-import bare_environment  # noqa: F401
 from workloads import Workload
 
 WORTH_DOUBLING = 1.03
+OUT_OF_TIME = 3  # the exit status
 FEWEST_STEPS, SECONDS = 5, 1.0
 Step = Callable[[], object]
 
 
 def ours(precision: str) -> tuple[str, Callable[[Workload], Step]]:
+    import bare_environment  # noqa: F401
     import jax
     from ours import training_step
 
@@ -59,7 +61,9 @@ def main() -> None:
     parser.add_argument("workload", type=json.loads)
     parser.add_argument("precision")
     parser.add_argument("largest_batch", type=int)
+    parser.add_argument("seconds", type=float)
     options = parser.parse_args()
+    end = time.monotonic() + options.seconds
     if options.contestant == "ours":
         device, make_step = ours(options.precision)
     else:
@@ -67,6 +71,7 @@ def main() -> None:
     workload, best = Workload(**options.workload), 0.0
     while 2 <= workload.batch <= options.largest_batch:
         gc.collect()
+        start = time.monotonic()
         try:
             rate = workload.batch * workload.seq_len / seconds_of(make_step(workload))
         except (MemoryError, RuntimeError) as error:
@@ -79,6 +84,8 @@ def main() -> None:
         print(json.dumps({"device": device, "batch": workload.batch, "tokens_per_second": rate}), flush=True)
         if rate < WORTH_DOUBLING * best:
             return
+        if 2 * time.monotonic() - start > end and workload.batch < options.largest_batch:
+            sys.exit(OUT_OF_TIME)
         workload, best = dataclasses.replace(workload, batch=2 * workload.batch), rate
 
 

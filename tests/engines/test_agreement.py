@@ -48,7 +48,7 @@ def test_twenty_steps_with_dropout_and_clipping_and_the_scores_after_them(tmp_pa
 
 def test_a_run_passes_between_the_engines_with_its_memory_and_micro_batches(tmp_path, capsys):
     command, flags = task_flags("permutation", tmp_path)
-    flags |= {"grad_accum_steps": 2, "do_eval": False, "n_layer": 2}
+    flags |= {"grad_accum_steps": 2, "do_eval": False, "n_layer": 1}
     expected = on_tensorflow(run, command, flags, tmp_path / "unbroken")
     model_dir = shutil.copytree(expected, tmp_path / "shared")
     go_back_to(5, model_dir)
@@ -63,12 +63,15 @@ def test_a_run_passes_between_the_engines_with_its_memory_and_micro_batches(tmp_
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_sixteen_bits_follow_tensorflows_float32(tmp_path, precision):
-    command, flags = task_flags("permutation", tmp_path)
-    expected = on_tensorflow(run, command, flags | {"do_eval": False}, tmp_path / "float32")
-    model_dir = run(command, flags | {"precision": precision, "do_eval": False}, tmp_path / precision)
-    losses, exact = ([each["loss"] for each in metrics_of(folder)] for folder in (model_dir, expected))
-    assert losses == pytest.approx(exact, abs=0.05)
-    assert losses != pytest.approx(exact, abs=1e-5)
-    assert {array.dtype.name for array in weights_of(model_dir).values()} == {"float32"}
+def test_sixteen_bits_follow_float32(tmp_path):
+    command, flags = task_flags("classification", tmp_path)
+
+    def losses(precision):
+        model_dir = run(command, flags | {"precision": precision, "do_eval": False}, tmp_path / precision)
+        assert {array.dtype.name for array in weights_of(model_dir).values()} == {"float32"}
+        return [each["loss"] for each in metrics_of(model_dir)]
+
+    exact = losses("float32")
+    for rounded in map(losses, ("bfloat16", "float16")):
+        assert rounded == pytest.approx(exact, abs=0.01)
+        assert rounded != pytest.approx(exact, abs=1e-6)

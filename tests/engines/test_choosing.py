@@ -13,6 +13,8 @@ from tests.helpers.linear_task import LinearTask
 from tests.helpers.pretraining_runs import as_arguments
 from xlnet import backends, main
 
+pytest.importorskip("jax")
+
 PCI_IDS = {"tpu": ("0x1ae0", "0x0063"), "network card": ("0x1ae0", "0x0042")}
 
 
@@ -108,6 +110,7 @@ def test_what_tensorflow_can_not_do_is_refused(settings, message):
         xlnet.Estimator(LinearTask(), xlnet.RunConfig(**settings))
 
 
+@pytest.mark.jax
 @pytest.mark.slow
 def test_a_script_takes_jax_by_its_flag_and_keeps_its_programs_in_the_users_cache(tmp_path):
     flags = job_flags("pretrain", tmp_path) | {
@@ -115,8 +118,16 @@ def test_a_script_takes_jax_by_its_flag_and_keeps_its_programs_in_the_users_cach
         "do_eval": False,
         "backend": "jax",
     }
-    environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
-    environment |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_NUM_CPU_DEVICES": "2"}
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("JAX_COMPILATION_CACHE_DIR", "XLA_FLAGS")
+    }
+    environment |= {
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "JAX_NUM_CPU_DEVICES": "2",
+        "KERAS_BACKEND": "tensorflow",
+    }
     environment |= {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
     command = [sys.executable, "run_pretrain.py", *as_arguments(flags)]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -124,3 +135,17 @@ def test_a_script_takes_jax_by_its_flag_and_keeps_its_programs_in_the_users_cach
     assert "2 examples a replica on 2 CPU" in done.stderr
     assert (cache := tmp_path / "cache/xlnet-tf2/jax").stat().st_mode & 0o077 == 0
     assert list(cache.glob("jit__pure-*"))
+
+
+@pytest.mark.jax
+@pytest.mark.slow
+def test_steps_need_no_tensorflow_and_give_the_releases_numbers():
+    """This is the check of `make bench-gpu`, without the packages that a GPU machine may lack."""
+    lacking = ["tensorflow", "msgspec", "sentencepiece", "sklearn", "pyarrow"]
+    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({lacking}))\n"
+    code += "runpy.run_module('reference_check', run_name='__main__')"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd="benchmarks/steps", capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("within") == 5

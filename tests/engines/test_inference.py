@@ -21,7 +21,7 @@ def test_every_method_gives_tensorflows_results(tmp_path, kind):
     folder = write_trained(kind, tmp_path, n_layer=2)
     ours, theirs = results_of_calls(folder, kind), on_tensorflow(results_of_calls, folder, kind)
     assert len(ours) > len(TEXTS)
-    assert ours == pytest.approx(theirs, abs=1e-4, rel=1e-4)
+    assert ours == pytest.approx(theirs, abs=1e-4)
 
 
 def test_batches_come_in_few_sizes_and_their_padding_is_dropped(tmp_path):

@@ -3,13 +3,13 @@
 import collections
 import re
 
-import jax
 import keras
 import pytest
 
 from tests.helpers.engines import run
 from tests.helpers.jobs import TASKS, job_flags
-from xlnet.engines.jax.program import Program
+
+jax = pytest.importorskip("jax")
 
 pytestmark = [pytest.mark.jax, pytest.mark.slow]
 
@@ -26,7 +26,7 @@ def first_step(monkeypatch, folder, task, devices=8, **flags):
     def catch(program, *arguments):
         raise Caught(program.jitted, (*program.values(), *arguments))
 
-    monkeypatch.setattr(Program, "__call__", catch)
+    monkeypatch.setattr("xlnet.engines.jax.program.Program.__call__", catch)
     folder.mkdir(exist_ok=True)
     command, own_flags = TASKS[task]
     flags = job_flags(command, folder) | own_flags(folder) | {"dropout": 0.1, "dropatt": 0.1} | flags
@@ -49,7 +49,9 @@ def _as_on_a_tpu(monkeypatch):
 def test_a_step_in_bfloat16_lowers_for_eight_tpu_devices_and_sums_its_gradients_once(
     monkeypatch, tmp_path, task
 ):
-    step, arguments = first_step(monkeypatch, tmp_path, task, precision="bfloat16")
+    step, arguments = first_step(
+        monkeypatch, tmp_path, task, precision="bfloat16", **{"n_layer": 2} if task == "fast" else {}
+    )
     exported = jax.export.export(step, platforms=["tpu"])(*arguments)
     assert (exported.platforms, exported.nr_devices) == (("tpu",), 8)
     module = exported.mlir_module()

@@ -41,6 +41,12 @@ class CallsTensorFlow(LinearTask):
         return tf.reduce_sum(self.infer(batch)["logits"]), 1
 
 
+class AssignsItsWeights(LinearTask):
+    def loss(self, batch, seed):
+        self.w.assign(self.w / 2)
+        return super().loss(batch, seed)
+
+
 class DropsOutByItself(LinearTask):
     def build(self, dtype_policy):
         self.dropout = keras.layers.Dropout(0.5)
@@ -58,13 +64,19 @@ class DropsOutByItself(LinearTask):
             r"test_users_tasks.py:\d+: loss calls TensorFlow.*keras.ops.*KERAS_BACKEND=tensorflow",
         ),
         (TensorFlowLinearTask, "must return keras.Variables"),
-        (DropsOutByItself, "changes a variable"),
+        (DropsOutByItself, "reads the variable .*seed_generator"),
+        (AssignsItsWeights, "changes a variable"),
     ],
 )
 def test_what_jax_can_not_run_is_refused_before_a_step(tmp_path, task, message):
     with pytest.raises(xlnet.InputError, match=message):
         train(task(), tmp_path)
     assert not tf_checkpoints.numbered(str(tmp_path))
+
+
+def test_integers_past_32_bits_are_refused(tmp_path):
+    with pytest.raises(xlnet.InputError, match=f"id holds {2**40}"):
+        train(LinearTask(), tmp_path, DATA | {"id": np.full(50, 2**40)})
 
 
 def test_a_mistake_of_another_kind_keeps_its_own_error(tmp_path):

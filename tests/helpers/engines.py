@@ -26,7 +26,7 @@ def _tensorflow_process():
 
 
 def _load_tensorflow():
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.update(KERAS_BACKEND="tensorflow", XLA_FLAGS="--xla_backend_optimization_level=0")
     main.prepare_process([])
     shortcuts.trace_without_stacks()
 

@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 
+from tests.helpers import shortcuts
 from tests.helpers.networks import enter_private_network
 from xlnet import main
 
@@ -46,7 +47,12 @@ def work(name, host, port, folder, flags):
 
     Reporter.add, batches.training_batches = add_and_signal, note_slots
     model_dir = "elsewhere" if (name, host) == ("unshared", 1) else model_dir
-    sys.argv[1:] = ["pretrain", *flags, f"--model_dir={folder}/{model_dir}"]
+    sys.argv[1:] = [
+        "pretrain",
+        *flags,
+        f"--model_dir={folder}/{model_dir}",
+        f"--do_eval={name == 'unbroken'}",
+    ]
     try:
         main.main()
     finally:
@@ -69,6 +75,7 @@ if __name__ == "__main__":
     enter_private_network()
     os.environ["JAX_NUM_CPU_DEVICES"] = "2"
     main.prepare_process(["--backend=jax"])
+    shortcuts.trace_without_stacks()
     import xlnet.run_pretrain  # noqa: F401 - once, for all launches
 
     folder, *flags = sys.argv[1:]

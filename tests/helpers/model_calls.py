@@ -11,7 +11,7 @@ PASSAGE = "The cat sat on the mat, and the dog ran off to the river."
 CALLS = {
     "pretraining": lambda model: [
         model.embed([*TEXTS, PASSAGE * 3], pieces=True),
-        model.score(TEXTS, order="random", num_orders=2),
+        [each.piece_log_probs for each in model.score(TEXTS, order="random", num_orders=2)],
         model.fill("The <mask> <mask>.", top_k=2, beam_size=2),
         model.generate(TEXTS[:2], max_new_tokens=40, temperature=0),  # past the window
         model.attention(TEXTS[0]),

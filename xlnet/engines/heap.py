@@ -6,7 +6,6 @@ import functools
 import mmap
 import os
 import platform
-import resource
 import threading
 from collections.abc import Iterator
 
@@ -62,4 +61,6 @@ def physical_bytes() -> int:
 
 
 def _peak() -> int:
+    import resource  # Windows, where an ONNX export may be served, lacks it
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

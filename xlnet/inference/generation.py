@@ -93,6 +93,7 @@ class Generator:
         unfinished, shown = list(range(len(rows))), 0
         with self.runner.lock:
             cache = self._cache(len(rows), max(map(len, texts)) + self.config.max_new_tokens)
+            self.runner.generation_cache = None  # a step that fails may leave it unusable
             padded = texts + [[EOD_ID]] * (cache.shape[0] - len(rows))
             cache.start(padded)
             for _ in range(self.config.max_new_tokens):
@@ -105,6 +106,7 @@ class Generator:
                     shown = len(text)
                 if not (unfinished := [row for row in unfinished if texts[row][-1] != EOD_ID]):
                     break
+            self.runner.generation_cache = cache
         if self.on_text:
             self.on_text("\n")
         return [
@@ -125,7 +127,7 @@ class Generator:
             runner.generation_cache,
         )
         if not (last and batch_size <= last.shape[0] <= 4 * batch_size and slots <= last.shape[1]):
-            runner.generation_cache = last = Cache(runner.engine, runner.language_model, batch_size, slots)
+            last = Cache(runner.engine, runner.language_model, batch_size, slots)
         return last
 
     def _draw(self, logits: np.ndarray, earlier: list[int], rng: np.random.Generator) -> int:

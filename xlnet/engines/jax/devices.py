@@ -50,7 +50,7 @@ def connect(config: DeviceConfig) -> JaxEngine:
     if _kind() == "CPU":
         heap.keep_large_buffers()
     devices = [each for host in range(jax.process_count()) for each in jax.local_devices(host)[:count]]
-    return JaxEngine(
+    engine = JaxEngine(
         placement=Placement.on(devices, shard_state=config.shard_state),
         kind=_kind(),
         replicas=len(devices),
@@ -58,6 +58,8 @@ def connect(config: DeviceConfig) -> JaxEngine:
         processes=jax.process_count(),
         is_chief=jax.process_index() == 0,
     )
+    engine.wait_for_all()  # CPU hosts must first meet within 30 s of each other, and tokenizing may take longer
+    return engine
 
 
 def local() -> JaxEngine:
@@ -91,7 +93,8 @@ def _join_hosts(config: DeviceConfig) -> None:
     stated = os.environ.get("TF_CONFIG")
     if not stated and config.num_hosts == 1:
         return
-    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    if "jax_enable_preemption_service" in jax.config.values:  # from JAX 0.8.2 on
+        jax.config.update("jax_enable_preemption_service", False)  # it swallows a SIGTERM outside the loop
     try:
         jax.distributed.initialize(**_cluster(stated) if stated else {})
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, RuntimeError) as error:

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import keras
 import numpy as np
-from jax.experimental import multihost_utils
 
 from xlnet.arrays import Arrays, Tensors
 from xlnet.engines import heap
@@ -17,6 +16,7 @@ from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variabl
 from xlnet.engines.jax.placement import Placement, gathered, placed
 from xlnet.engines.jax.program import Program, device_errors, with_values
 from xlnet.engines.jax.recurrent_state import ShardedState
+from xlnet.errors import InputError
 
 TPU_STEPS_PER_CALL = 16  # they are queued without waiting, so the TPU is idle only between calls
 
@@ -31,13 +31,16 @@ class JaxEngine(Engine):
     def distribute(self, read: Function, batch_size: int, **arguments: Any) -> Iterable[Any]:
         slots = host_slots(batch_size, jax.process_index(), jax.process_count())
         for batch in read(batch_size=batch_size, slots=slots, **arguments):
-            yield {name: self.placement.from_hosts(np.asarray(value)) for name, value in batch.items()}
+            yield {
+                name: self.placement.from_hosts(_in_32_bits(name, np.asarray(value)))
+                for name, value in batch.items()
+            }
 
     @device_errors()
     def from_all_workers(self, number: int) -> set[int]:
         if self.processes == 1:
             return {number}
-        return set(multihost_utils.process_allgather(np.int32(number)).tolist())
+        return set(gathered(self.placement.from_each_device(np.int32(number))).tolist())
 
     @property
     def state_shards(self) -> int:
@@ -119,9 +122,7 @@ class JaxEngine(Engine):
         program = self._whole_step(one_step, read, assigned)
 
         def steps(batches: Iterator[Any], first: int, count: int, requests: np.ndarray) -> StepResult:
-            of_devices = self.placement.from_hosts(
-                np.tile(requests, (len(self.placement.mesh.local_devices), 1))
-            )
+            of_devices = self.placement.from_each_device(requests)
             queued = [program(next(batches), np.int32(first + done), of_devices) for done in range(count)]
             so_far = StepResult(0.0, 0.0, 0, 0, 0.0, 0.0)
             with device_errors():
@@ -164,3 +165,13 @@ class JaxEngine(Engine):
 
     def profiling(self, folder: str) -> contextlib.AbstractContextManager[Any]:
         return jax.profiler.trace(folder)
+
+
+def _in_32_bits(name: str, array: np.ndarray) -> np.ndarray:
+    """JAX would cut larger integers short in silence."""
+    narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+    if array.dtype.kind in "iu" and not np.array_equal(narrow, array):
+        raise InputError(
+            f"{name} holds {array[narrow != array][0]}, and JAX's integers have 32 bits. Use smaller ones."
+        )
+    return narrow

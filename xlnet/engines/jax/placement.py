@@ -51,6 +51,10 @@ class Placement:
         """Returns the global batch of which each host gives its own part."""
         return jax.make_array_from_process_local_data(self.by_example, own_examples)
 
+    def from_each_device(self, value: np.ndarray | np.generic) -> jax.Array:
+        """Returns [devices, ...], in which each device gives its host's value."""
+        return self.from_hosts(np.stack([value] * len(self.mesh.local_devices)))
+
 
 def placed(value: jax.Array | np.ndarray, sharding: NamedSharding) -> jax.Array:
     """Puts an array that every host has onto the devices. Each takes its own part, so nothing is sent."""

@@ -18,6 +18,18 @@ from xlnet.errors import AccessError, InputError
 _REMEDY = "or run it with KERAS_BACKEND=tensorflow"
 
 
+class _KnownVariables(keras.StatelessScope):
+    """Any other variable would be compiled in as a constant, and a later change to it lost."""
+
+    def get_current_value(self, variable: keras.Variable) -> jax.Array:
+        if (value := super().get_current_value(variable)) is None:
+            raise InputError(
+                f"the task reads the variable {variable.path}, which isn't among those of its `build`. On JAX, "
+                f"return it there, and take all randomness from `seed`, {_REMEDY}."
+            )
+        return value
+
+
 class Program:
     """A call doesn't wait for the devices. The assigned variables are updated in place, and results are replicated."""
 
@@ -60,7 +72,7 @@ class Program:
     def _pure(self, assigned: list[jax.Array], read: list[jax.Array], *arguments: Any) -> Any:
         read = [*map(self._placement.whole, read)]
         with (
-            keras.StatelessScope(zip(self._variables, [*assigned, *read], strict=True)),
+            _KnownVariables(zip(self._variables, [*assigned, *read], strict=True)),
             _without_tensorflow(),
         ):
             result = self._function(*arguments)
@@ -70,13 +82,13 @@ class Program:
 @contextlib.contextmanager
 def with_values(variables: Sequence[Variable], values: Sequence[jax.Array]) -> Iterator[None]:
     """Gives the variables these values in the block. JAX would lose an assignment there, so that is refused."""
-    with keras.StatelessScope(zip(variables, values, strict=True)) as scope:
+    with _KnownVariables(zip(variables, values, strict=True)) as scope:
         before = dict(scope.state_mapping)
         yield
         if any(before.get(key) is not value for key, value in scope.state_mapping.items()):
             raise InputError(
-                "the task's `loss` changes a variable, as Keras's Dropout and BatchNormalization do with "
-                f"training=True, and JAX can't keep that. Take all randomness from `seed`, {_REMEDY}."
+                "the task's `loss` changes a variable, as Keras's BatchNormalization does with "
+                f"training=True, and JAX can't keep that. Leave that out, {_REMEDY}."
             )
 
 
