@@ -86,10 +86,10 @@ def test_forward_only_leaves_the_custom_gradients_out_of_a_graph():
 @pytest.mark.parametrize(("seq_len", "memory_len"), [(1, 0), (8, 3), (9, 0), (65, 2)])  # 0 to 3 octal digits
 def test_relative_scores(seq_len, memory_len, is_consecutive, directions):
     key_len = memory_len + seq_len
-    positions, distances = np.stack([np.arange(seq_len), np.arange(seq_len)[::-1]]).astype("int32"), None
+    positions, first = np.stack([np.arange(seq_len), np.arange(seq_len)[::-1]]).astype("int32"), None
     if is_consecutive:
-        positions, distances = positions[:1], slice(0, seq_len + key_len)
-    inputs = AttentionInputs(tf.ones([2, seq_len, key_len], tf.bool), None, tf.constant(positions), distances)
+        positions, first = positions[:1], 0
+    inputs = AttentionInputs(tf.ones([2, seq_len, key_len], tf.bool), None, tf.constant(positions), first)
     columns = np.broadcast_to(seq_len - 1 - positions[..., None] + np.arange(key_len), (2, seq_len, key_len))
 
     def formula(query, position_keys):
