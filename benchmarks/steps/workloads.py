@@ -62,8 +62,7 @@ class Workload:
 
         def layer(queries: int, pairs: int) -> int:
             per_row = passes * (10 * queries * d * d + 2 * self.seq_len * d * d + 3 * pairs * d)
-            tables = {"pretrain": 2, "finetune": 1}.get(self.kind, 0)  # inference could keep its table
-            distances = tables * (keys + self.seq_len)
+            distances = keys + self.seq_len if trains else 0  # inference could keep its table
             return self.batch * per_row + one_sided * (2 * self.batch * self.mem_len + distances) * d * d
 
         layers = (self.layers - 1) * layer(self.seq_len + self.targets, all_pairs) + layer(
