@@ -5,11 +5,7 @@
 """
 
 import xlnet
-import xlnet.cli
-
-if __name__ == "__main__":
-    xlnet.cli.prepare_process()  # before TensorFlow loads
-
+from xlnet import runs
 from xlnet.cli import model_flags, pretraining_flags, run_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags
@@ -18,8 +14,9 @@ from xlnet.tasks import pretraining
 
 def main(flags: Flags) -> None:
     steps = pretraining_flags.steps(flags)
-    run = run_flags.run_config(flags, steps)
-    model = model_flags.starting_model(flags, steps)
+    given = flags.given(*flags.values)
+    optimizer, run = runs.optimizer_config(given, flags.values), runs.run_config(given, steps)
+    model = runs.starting_model(given, steps, has_sizes=True)
     train, held_out = pretraining_flags.open_splits(flags, steps, model)
     task: pretraining.Task = pretraining_flags.task(flags, steps, model, train or held_out)
     estimator = xlnet.Estimator(task, run)
@@ -31,7 +28,6 @@ def main(flags: Flags) -> None:
             hooks.append(xlnet.hooks.Evaluate(eval_input, every=flags.eval_steps))
     if steps.train:
         train_input = task.input(train, batch_size=flags.train_batch_size)
-        optimizer = run_flags.optimizer(flags)
         if run.dry_run:
             print(estimator.plan(train_input, optimizer))
             return

@@ -34,8 +34,9 @@ def our_models() -> Iterator[tuple[str, Any, dict[str, Any], np.ndarray]]:
     """A name, a model, its task and its logits."""
     from xlnet.modeling.backbone import XLNet
     from xlnet.modeling.config import SummaryConfig, XLNetConfig
-    from xlnet.modeling.heads import XLNetForSequenceClassification, XLNetForTokenClassification
+    from xlnet.modeling.heads import SummaryHead, XLNetWithHead
     from xlnet.modeling.language_model import PermutationLanguageModel
+    from xlnet.modeling.layers import Dense
 
     def backbone(**changes: Any) -> XLNet:
         return XLNet(
@@ -70,10 +71,14 @@ def our_models() -> Iterator[tuple[str, Any, dict[str, Any], np.ndarray]]:
     ]:
         summary = SummaryConfig("last", task.get("use_summ_proj", True))
         outputs, head = len(task.get("labels", "1")), task.get("head", "choice")
-        model = shaken(XLNetForSequenceClassification(backbone(**changes), summary, {head: outputs}))
+        network = backbone(**changes)
+        model = shaken(
+            XLNetWithHead(network, SummaryHead(network.config, network.options, summary, {head: outputs}))
+        )
         yield name, model, task | vars(summary), model(INPUTS)
 
-    model = shaken(XLNetForTokenClassification(backbone(), 3))
+    network = backbone()
+    model = shaken(XLNetWithHead(network, Dense(network.config.d_model, 3, network.options, name="tags")))
     yield "tagger", model, {"kind": "tagging", "labels": ["O", "B-X", "I-X"]}, model(INPUTS)
 
 

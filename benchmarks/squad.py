@@ -20,15 +20,15 @@ from xlnet import Estimator, RunConfig, Tokenizer, XLNetConfig
 from xlnet.symbols import UNK_ID
 from xlnet.tasks import squad
 from xlnet.tasks.setup import ModelSetup
-from xlnet.tasks.squad.decoding import BeamConfig, QuestionPrediction, decode_answers
-from xlnet.tasks.squad.doc_spans import DocSpanConfig, TokenizedQuestion, tokenize_questions
-from xlnet.tasks.squad.features import DocSpanEncoder
+from xlnet.tasks.squad.decoding import QuestionPrediction, decode_answers
+from xlnet.tasks.squad.doc_spans import DocSpanConfig, TokenizedQuestion, tokenize_question
 from xlnet.tasks.squad.metrics import official_scores, score_answer
+from xlnet.tasks.squad.outputs import write_predictions
 from xlnet.tasks.squad.records import RecordFolder
 from xlnet.training.predict_step import PredictStep
 from xlnet.training.task import InputContext
 
-DOC_SPANS, BEAM, BATCH_SIZE = DocSpanConfig(), BeamConfig(), 32
+DOC_SPANS, BATCH_SIZE = DocSpanConfig(), 32
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -38,15 +38,14 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 def recover(path: str, tokenizer: Tokenizer) -> None:
     """Decodes the training targets as if a model had predicted them."""
-    items = list(tokenize_questions(squad.read(path), tokenizer, DOC_SPANS))
+    items = [tokenize_question(each, tokenizer, DOC_SPANS) for each in squad.read(path)]
     features = [item.feature(span) for item in items for span in item.doc_spans]
     starts, ends, odds = (
-        np.array([each[name] for each in features])
-        for name in ("start_positions", "end_positions", "is_impossible")
+        np.array([each[name] for each in features]) for name in ("start", "end", "is_impossible")
     )
     outputs = {"start_top_index": starts[:, None], "start_top_log_probs": np.zeros((len(features), 1))}
     outputs |= {"end_top_index": ends[:, None, None], "end_top_log_probs": np.zeros((len(features), 1, 1))}
-    predictions = decode_answers(items, outputs | {"cls_logits": odds}, BEAM)
+    predictions = decode_answers(items, outputs | {"cls_logits": odds}, squad.Task.max_answer_length, 1)
     scores = official_scores(predictions, threshold=0.5)
     causes = Counter(filter(None, map(cause_of_miss, items, predictions)))
     print(f"{os.path.basename(path)}: EM {scores['exact']:.2f}, F1 {scores['f1']:.2f}, misses {dict(causes)}")
@@ -57,7 +56,7 @@ def cause_of_miss(item: TokenizedQuestion, prediction: QuestionPrediction) -> st
     if not answers or score_answer(prediction.answer(), item.question)["exact"]:
         return None
     first, last = paragraph.tokens_of(answers[0])
-    if last - first >= BEAM.max_answer_length:
+    if last - first >= squad.Task.max_answer_length:
         return "too long"
     if prediction.answer() != paragraph.text_of(first, last):
         return "not whole in its best doc span"
@@ -69,8 +68,8 @@ def cause_of_miss(item: TokenizedQuestion, prediction: QuestionPrediction) -> st
 
 
 def prepare(path: str, tokenizer: Tokenizer, folder: str) -> None:
-    records, encoder = RecordFolder(folder), DocSpanEncoder(tokenizer, DOC_SPANS)
-    _, ours = timed(lambda: records.write(encoder, squad.read(path, for_training=True)))
+    records = RecordFolder(folder, tokenizer, DOC_SPANS)
+    _, ours = timed(lambda: records.write(squad.read(path, for_training=True)))
     questions = squad.read(path)
     processor = sentencepiece.SentencePieceProcessor(model_proto=tokenizer.model_bytes)
     _, floor = timed(
@@ -80,7 +79,7 @@ def prepare(path: str, tokenizer: Tokenizer, folder: str) -> None:
 
 
 def memory(path: str, tokenizer: Tokenizer, folder: str) -> None:
-    records, encoder = RecordFolder(folder), DocSpanEncoder(tokenizer, DOC_SPANS)
+    records = RecordFolder(folder, tokenizer, DOC_SPANS)
     tracemalloc.start()
     questions = squad.read(path, for_training=True)
     print(
@@ -89,7 +88,7 @@ def memory(path: str, tokenizer: Tokenizer, folder: str) -> None:
     for count in (len(questions) // 4, len(questions)):
         tracemalloc.start()
         tracemalloc.clear_traces()
-        records.write(encoder, questions[:count])
+        records.write(questions[:count])
         print(f"preparing {count:,} questions: peak {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
     tracemalloc.stop()
 
@@ -106,7 +105,7 @@ def decoding(path: str, tokenizer: Tokenizer, folder: str) -> None:
     step(batches, "Compiling")
     outputs, forward = timed(lambda: step(batches, "Predicting"))
     predictions, decoded = timed(lambda: task.predictions(questions, outputs))
-    _, written = timed(lambda: task.write_predictions(folder, questions, predictions))
+    _, written = timed(lambda: write_predictions(task, folder, questions, predictions))
     print(
         f"{batches.size:,} doc spans: forward {forward:.1f} s, decoding {decoded:.1f} s, files {written:.1f} s"
     )

@@ -1,6 +1,7 @@
-"""Heads for fine-tuning: those that pool a sequence into one vector and score it, and a user's own."""
+"""A head on the backbone, and the head that pools a sequence into one vector and scores it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 from keras import ops
@@ -12,6 +13,44 @@ from xlnet.modeling.config import SummaryConfig, XLNetConfig, XLNetOptions
 from xlnet.modeling.layers import Dense, LayerNorm, NumberedWeights, new_weight
 
 _LOWEST = -1e4  # below any output of a LayerNorm, and within float16
+
+
+class Head(keras.Layer):
+    """A head that runs the backbone itself, to ask it for some positions only, or to use the inputs too."""
+
+    def named_layers(self) -> list[keras.Layer]:
+        """Returns the layers whose names begin those of its weights."""
+        return [self]
+
+    def read(self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None) -> Any:
+        raise NotImplementedError
+
+
+class XLNetWithHead(keras.Model):
+    """Returns a head's outputs in float32. Any layer but a `Head` takes the last hidden states [B, T, D]."""
+
+    def __init__(self, backbone: XLNet, head: keras.Layer) -> None:
+        super().__init__(name="with_head")
+        self.backbone: XLNet = backbone
+        if isinstance(head, Head):
+            self.named_layers = head.named_layers()
+        elif not isinstance(head, Dense):
+            head = NumberedWeights(head, "head")
+            head(ops.zeros((1, 1, backbone.config.d_model)))  # makes its weights
+        self.head = head
+        self.built = True
+
+    def call(self, inputs: Mapping[str, Tensor], seed: Tensor = None) -> Any:
+        if isinstance(self.head, Head):
+            outputs = self.head.read(self.backbone, inputs, seed)
+        else:
+            outputs = self.head(self.backbone(text_inputs(inputs), seed=seed)["hidden"])
+        return keras.tree.map_structure(lambda output: ops.cast(output, "float32"), outputs)
+
+
+def text_inputs(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the part of a fine-tuning batch that the backbone reads."""
+    return {name: batch[name] for name in ("token_ids", "segment_ids", "padding_mask")}
 
 
 class AttentionPooling(keras.Layer):
@@ -42,11 +81,12 @@ class AttentionPooling(keras.Layer):
         return self.norm(kernels.dropout(pooled, self.options.dropout, seed, "pooled"))[:, 0]
 
 
-class XLNetForSequenceClassification(keras.Model):
+class SummaryHead(Head):
     """Computes the logits of one or more heads for each sequence. Padding may be on either side.
 
     Args:
-        backbone: The network.
+        config: The backbone's architecture.
+        options: Its dropout and initialization.
         summary: How a sequence is pooled.
         heads: Each head's name and number of outputs. Their logits are concatenated in this order.
         segment_len: If given, a longer sequence is read in segments of this length, each with the one before as its
@@ -56,15 +96,14 @@ class XLNetForSequenceClassification(keras.Model):
 
     def __init__(
         self,
-        backbone: XLNet,
+        config: XLNetConfig,
+        options: XLNetOptions,
         summary: SummaryConfig,
         heads: Mapping[str, int],
         segment_len: int | None = None,
     ) -> None:
-        super().__init__(name="scorer")
-        config, options = backbone.config, backbone.options
+        super().__init__(name="summary")
         width = config.d_model
-        self.backbone: XLNet = backbone
         self.summary_type, self.segment_len = summary.summary_type, segment_len
         self.pooling: AttentionPooling | None = None
         if summary.summary_type == "attn":
@@ -75,22 +114,25 @@ class XLNetForSequenceClassification(keras.Model):
         self.heads: list[Dense] = [Dense(width, count, options, name=name) for name, count in heads.items()]
         self.built = True
 
-    def call(self, inputs: Mapping[str, Tensor], seed: Tensor = None) -> Tensor:
-        """Returns float32 logits [B, outputs] for `token_ids`, `segment_ids` and `padding_mask` [B, T]."""
+    def named_layers(self) -> list[keras.Layer]:
+        return [layer for layer in (self.pooling, self.projection, *self.heads) if layer]
+
+    def read(self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
+        """Returns logits [B, outputs] for `token_ids`, `segment_ids` and `padding_mask` [B, T]."""
         inputs, length = text_inputs(inputs), inputs["token_ids"].shape[1]
         if not self.segment_len or (length is not None and length <= self.segment_len):
-            summary = self._summarize(inputs, seed)["summary"]
+            summary = self._summarize(backbone, inputs, seed)["summary"]
         elif seed is None:
-            summary = self._summarize_in_turn(_as_segments(inputs, self.segment_len))
+            summary = self._summarize_in_turn(backbone, _as_segments(inputs, self.segment_len))
         else:
-            summary = self._summarize_at_once(_as_segments(inputs, self.segment_len), seed)
+            summary = self._summarize_at_once(backbone, _as_segments(inputs, self.segment_len), seed)
         if self.projection:
             summary = ops.tanh(self.projection(summary))
-        summary = kernels.dropout(summary, self.backbone.options.dropout, seed, "summary")
-        return ops.cast(ops.concatenate([head(summary) for head in self.heads], axis=-1), "float32")
+        summary = kernels.dropout(summary, backbone.options.dropout, seed, "summary")
+        return ops.concatenate([head(summary) for head in self.heads], axis=-1)
 
     def _summarize(
-        self, inputs: Mapping[str, Tensor], seed: Tensor | None, mem_len: int = 0
+        self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None, mem_len: int = 0
     ) -> dict[str, Tensor]:
         """Returns the backbone's outputs, and the `summary` [B, D]."""
         padding_mask = ops.cast(inputs["padding_mask"], "bool")
@@ -100,7 +142,7 @@ class XLNetForSequenceClassification(keras.Model):
             first = ops.min(ops.where(padding_mask, positions, length - 1), axis=1, keepdims=True)
             last = ops.max(ops.where(padding_mask, positions, 0), axis=1, keepdims=True)
             inputs = {**inputs, "positions": first if self.summary_type == "first" else last}
-        outputs = self.backbone(inputs, seed=seed, mem_len=mem_len)
+        outputs = backbone(inputs, seed=seed, mem_len=mem_len)
         hidden_states = outputs["hidden"]
         if self.pooling:
             return outputs | {"summary": self.pooling(hidden_states, padding_mask, seed=seed)}
@@ -110,27 +152,27 @@ class XLNetForSequenceClassification(keras.Model):
             }
         return outputs | {"summary": hidden_states[:, 0]}
 
-    def _summarize_at_once(self, segments: Mapping[str, Tensor], seed: Tensor) -> Tensor:
+    def _summarize_at_once(self, backbone: XLNet, segments: Mapping[str, Tensor], seed: Tensor) -> Tensor:
         """For training, which keeps every segment's activations anyway. The S segments join the batch."""
         batch, count, length = ops.shape(segments["token_ids"])
         inputs = {name: ops.reshape(x, (-1, length)) for name, x in segments.items()}
         inputs["continues"] = ops.tile(ops.arange(count, dtype="int32") > 0, [batch])
-        summaries = ops.reshape(self._summarize(inputs, seed)["summary"], (batch, count, -1))
+        summaries = ops.reshape(self._summarize(backbone, inputs, seed)["summary"], (batch, count, -1))
         summaries = ops.where(ops.any(segments["padding_mask"], axis=-1, keepdims=True), summaries, _LOWEST)
         # The gradient of `max` looks for equal values, and misses those that XLA computes again with other rounding.
         is_largest = ops.argmax(summaries, axis=1)[:, None] == ops.arange(count, dtype="int32")[:, None]
         return ops.sum(ops.where(is_largest, summaries, 0), axis=1)
 
-    def _summarize_in_turn(self, segments: Mapping[str, Tensor]) -> Tensor:
+    def _summarize_in_turn(self, backbone: XLNet, segments: Mapping[str, Tensor]) -> Tensor:
         """For prediction, which holds one segment and its memory at a time."""
         batch, count, length = ops.shape(segments["token_ids"])
-        config, segment_len = self.backbone.config, self.segment_len or 0
+        config, segment_len = backbone.config, self.segment_len or 0
 
         def read(index: Tensor, state: list[Tensor]) -> list[Tensor]:
             best, memory_mask, *memory = state
             inputs = {name: x[:, index] for name, x in segments.items()}
             outputs = self._summarize(
-                {**inputs, "memory": memory, "memory_mask": memory_mask}, None, segment_len
+                backbone, {**inputs, "memory": memory, "memory_mask": memory_mask}, None, segment_len
             )
             best = ops.where(
                 ops.any(inputs["padding_mask"], axis=-1, keepdims=True),
@@ -153,39 +195,6 @@ def _as_segments(inputs: Mapping[str, Tensor], segment_len: int) -> dict[str, Te
     padded = {name: ops.pad(x, [(0, 0), (0, count * length - total)]) for name, x in inputs.items()}
     segments = {name: ops.reshape(x, (batch, count, length)) for name, x in padded.items()}
     return segments | {"padding_mask": segments["padding_mask"] > 0}
-
-
-class XLNetForTokenClassification(keras.Model):
-    """Computes the float32 logits [B, T, tags] of each token."""
-
-    def __init__(self, backbone: XLNet, tags: int) -> None:
-        super().__init__(name="tagger")
-        self.backbone: XLNet = backbone
-        self.tags: Dense = Dense(backbone.config.d_model, tags, backbone.options, name="tags")
-        self.built = True
-
-    def call(self, inputs: Mapping[str, Tensor], seed: Tensor = None) -> Tensor:
-        return ops.cast(self.tags(self.backbone(text_inputs(inputs), seed=seed)["hidden"]), "float32")
-
-
-class XLNetWithHead(keras.Model):
-    """Applies a user's layer to the last hidden states [B, T, D], and returns its outputs in float32."""
-
-    def __init__(self, backbone: XLNet, head: keras.Layer) -> None:
-        super().__init__(name="with_head")
-        self.backbone: XLNet = backbone
-        self.head = NumberedWeights(head, "head")
-        self.head(ops.zeros((1, 1, backbone.config.d_model)))  # makes its weights
-        self.built = True
-
-    def call(self, inputs: Mapping[str, Tensor], seed: Tensor = None) -> Tensor:
-        outputs = self.head(self.backbone(text_inputs(inputs), seed=seed)["hidden"])
-        return keras.tree.map_structure(lambda output: ops.cast(output, "float32"), outputs)
-
-
-def text_inputs(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Returns the part of a fine-tuning batch that the backbone reads."""
-    return {name: batch[name] for name in ("token_ids", "segment_ids", "padding_mask")}
 
 
 def masked_mean(hidden_states: Tensor, padding_mask: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ import xdist
 
 from tests.helpers import shortcuts
 from xlnet import backends, main
+from xlnet.cli import process
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
@@ -40,7 +41,7 @@ SLOWEST = (
 def pytest_sessionstart(session):
     if xdist.is_xdist_controller(session):
         return  # it runs no test, so it needn't wait for TensorFlow
-    main.prepare_process([])
+    process.prepare({"backend": None})
     import tensorflow as tf
 
     shortcuts.trace_without_stacks()

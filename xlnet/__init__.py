@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from xlnet.data_utils.tokenizer import Tokenizer
     from xlnet.errors import InputError
     from xlnet.estimator import Estimator
+    from xlnet.fine_tuning import finetune
     from xlnet.inference.trained_model import TrainedModel, load
     from xlnet.modeling.backbone import XLNet
     from xlnet.modeling.config import XLNetConfig, XLNetOptions
     from xlnet.modeling.language_model import PermutationLanguageModel
     from xlnet.modeling.masks import expand_example
-    from xlnet.one_call import finetune
     from xlnet.tasks.finetuning import FineTuningTask
     from xlnet.training.config import RunConfig
     from xlnet.training.hooks import Hook
@@ -43,31 +43,11 @@ _MODULES = {
     "XLNetConfig": "modeling.config",
     "XLNetOptions": "modeling.config",
     "expand_example": "modeling.masks",
-    "finetune": "one_call",
+    "finetune": "fine_tuning",
     "load": "inference.trained_model",
     "sample_permutation": "data_utils.pretraining.sampler",
 }
-__all__ = [
-    "Estimator",
-    "FineTuningTask",
-    "Hook",
-    "InputError",
-    "OptimizerConfig",
-    "PermutationLanguageModel",
-    "RunConfig",
-    "Task",
-    "Tokenizer",
-    "TrainedModel",
-    "XLNet",
-    "XLNetConfig",
-    "XLNetOptions",
-    "__version__",
-    "expand_example",
-    "finetune",
-    "hooks",
-    "load",
-    "sample_permutation",
-]
+__all__ = [*_MODULES, "__version__", "hooks"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,8 +12,9 @@ from xlnet.data_utils.io.tsv import write_tsv
 from xlnet.errors import InputError
 from xlnet.lazy import keras
 from xlnet.settings import check_range
-from xlnet.tasks import kinds
-from xlnet.tasks.base import XLNetTask
+from xlnet.tasks.base import XLNetTask, check_model_dir
+from xlnet.tasks.entry import entry_of, stored_task
+from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.training import guards, reporting
 from xlnet.training.best_model import BestModel
 from xlnet.training.checkpoints import Checkpoints
@@ -59,7 +60,7 @@ class Estimator(Generic[AnyTask]):
         """Returns an Estimator for a trained model, with the task that its config.json describes."""
         run = dataclasses.replace(run or RunConfig(), model_dir=os.fspath(model_dir))
         run.connect()  # before the engine first runs an op
-        task: Any = kinds.stored_task(str(run.model_dir))
+        task: Any = stored_task(str(run.model_dir))
         return cls(task, run)
 
     def train(self, data: Input, optimizer: OptimizerConfig, *, hooks: Sequence[Hook] = ()) -> None:
@@ -87,7 +88,7 @@ class Estimator(Generic[AnyTask]):
             steps = range(self.step, train_step.optimizer.config.train_steps)
             training_data = [batches.settings, checkpoints.settings.get("labels")]
             best = BestModel(self.task, checkpoints.folder, self._engine)
-            best.require(is_new_run=not self.step, training=training_data)
+            best.require(is_new_run=not self.step, training_data=training_data)
             epoch = -(-batches.size // batches.batch_size)
             context = HookContext(best, steps, epoch, self._prepare_evaluation, self._evaluate_in_training)
             for hook in hooks:
@@ -135,9 +136,12 @@ class Estimator(Generic[AnyTask]):
         """
         self._passes.last_evaluation = done = self._run(data, "eval", _paths(checkpoint))
         metrics = self.task.metrics(done.examples, done.outputs)
-        self._record(metrics, self.step or 0, self.task.review(done.examples, done.outputs))
-        if self._engine.is_chief:
-            self.task.after_evaluation(None if checkpoint else self.run.model_dir, self.step or 0)
+        mistakes = []
+        if isinstance(self.task, FineTuningTask):
+            mistakes = entry_of(self.task).mistakes(self.task, done.examples, done.outputs)
+        self._record(metrics, self.step or 0, mistakes)
+        may_change = self._engine.is_chief and not checkpoint
+        self.task.after_evaluation(metrics, self.run.model_dir if may_change else None, self.step or 0)
         return metrics
 
     def predict(self, data: Input, *, checkpoint: Path | Sequence[Path] | None = None) -> Sequence[Any]:
@@ -153,7 +157,7 @@ class Estimator(Generic[AnyTask]):
         folder: Path,
         *,
         checkpoint: Path | None = None,
-        raw_text: bool | None = None,
+        raw_text: bool = True,
         format: str = "saved_model",
         quantize: str | None = None,
     ) -> None:
@@ -163,7 +167,6 @@ class Estimator(Generic[AnyTask]):
             folder: A new or empty folder.
             checkpoint: The weights to export, by default the newest.
             raw_text: Whether a SavedModel also takes strings, which needs tensorflow-text to load.
-                By default all do but those of SQuAD and RACE.
             format: "saved_model" or "onnx".
             quantize: "int8", for ONNX.
         """
@@ -185,13 +188,15 @@ class Estimator(Generic[AnyTask]):
         self._engine.wait_for_all()
 
     def _build(self) -> None:
+        from xlnet.modeling.initializers import to_be_loaded  # loads Keras
+
         self.step = self._newest_step = None
         self._passes.forget_model()
         keras.utils.set_random_seed(self.run.seed)
         self._is_as_drawn = not (self.run.model_dir and tf_checkpoints.numbered(self.run.model_dir))
-        build = self.task.build if self._is_as_drawn else self.task.build_for_loading
-        with guards.explained_failures(), self._engine.scope():
-            weights = build(DTYPE_POLICIES[self.run.precision])
+        drawing = contextlib.nullcontext() if self._is_as_drawn else to_be_loaded()
+        with guards.explained_failures(), self._engine.scope(), drawing:
+            weights = self.task.build(DTYPE_POLICIES[self.run.precision])
         self._weights = {
             name: each if isinstance(each, Weight) else Weight(each) for name, each in weights.items()
         }
@@ -214,7 +219,7 @@ class Estimator(Generic[AnyTask]):
             )
         self._check_task_is_ours()
         if not tf_checkpoints.numbered(folder):
-            self.task.check_model_dir(folder)
+            check_model_dir(folder)
             if self.step is not None or not self._is_as_drawn:
                 self._build()  # a new run must not start from weights that were loaded before
         self._has_trained, self._newest_step, self._passes.last_evaluation = True, None, None
@@ -260,7 +265,7 @@ class Estimator(Generic[AnyTask]):
         scores = (f"{name} {value:.4f}" for name, value in metrics.items() if isinstance(value, float))
         log.info("step %d: %s", step, ", ".join(scores))
         self._record(metrics, step)
-        self.task.after_evaluation(None, step)
+        self.task.after_evaluation(metrics, None, step)
         return metrics
 
     def _record(self, metrics: dict[str, Any], step: int, mistakes: Sequence[Sequence[Any]] = ()) -> None:

@@ -1,17 +1,22 @@
 """Dataclass fields that state a setting's default, help and limits once, for Python and for its flag."""
 
 import dataclasses
+import difflib
 import functools
 import inspect
 import math
 import numbers
+import os
+import re
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from xlnet.errors import InputError
 
 MAX_INT32 = 2**31 - 1
+NO_EFFECT = "No effect."
+PATH_NAME = re.compile(r".*(_dir|_file|_path|_glob|_ckpt|checkpoint|corpus|input|output|model|ensemble)")
 
 
 def setting(
@@ -26,6 +31,11 @@ def setting(
     """Returns a dataclass field. `--help` shows the essential ones, and `--helpfull` all."""
     limits = {"minimum": minimum, "maximum": maximum, "choices": tuple(choices)}
     return dataclasses.field(default=default, metadata={"help": help, "essential": essential, **limits})
+
+
+def ignored_setting(reason: str) -> Any:
+    """Returns a field for a flag of the 2019 release that is accepted, and answered with why it isn't needed."""
+    return setting(None, f"{NO_EFFECT} {reason}")
 
 
 def same_as(config_type: Any, name: str, *, help: str = "", **changes: Any) -> Any:
@@ -64,6 +74,14 @@ def type_of(config_type: Any, name: str) -> Any:
     return typing.get_type_hints(one)[name]
 
 
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    """Raises InputError for an unknown keyword, and names the nearest known one."""
+    for name in given:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+            raise InputError(f"`{name}` is no setting of this task. Did you mean `{nearest}`?")
+
+
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> None:
     if value not in choices:
         raise InputError(f"`{name}` is {value!r}; use one of {', '.join(choices)}.")
@@ -88,3 +106,12 @@ def fields_in(config_type: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         field.name: values[field.name] for field in dataclasses.fields(config_type) if field.name in values
     }
+
+
+def field_names(*config_types: Any) -> set[str]:
+    return {field.name for config_type in config_types for field in dataclasses.fields(config_type)}
+
+
+def expanded(path: Any) -> Any:
+    """Returns a path as a string without ~, which shells leave as it is in --flag=~/path, and all else as it is."""
+    return os.path.expanduser(path) if isinstance(path, str | os.PathLike) else path

@@ -7,7 +7,6 @@ import numpy as np
 from workloads import DROPOUT, LEARNING_RATE, VOCABULARY, WEIGHT_DECAY, Workload, serve
 
 import xlnet
-from xlnet.main import prepare_process
 
 
 def training_step(workload: Workload, run: "xlnet.RunConfig") -> Callable[[], object]:
@@ -68,5 +67,7 @@ def make_step(workload: Workload, precision: str, compiled: bool) -> Callable[[]
 
 
 if __name__ == "__main__":
-    prepare_process([])  # as every command does. It loads TensorFlow on either engine, for the input.
+    from xlnet.cli import process
+
+    process.prepare({"backend": None})  # as commands do. It loads TensorFlow on either engine, for the input.
     serve(make_step)

@@ -6,24 +6,24 @@ import dataclasses
 import hashlib
 import json
 import logging
-import os
 import random
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from xlnet import files
-from xlnet.data_utils.finetuning.layout import Feature
+from xlnet.data_utils.finetuning.layout import Feature, Layout, Spec, flattened
 from xlnet.errors import AccessError, InputError
 from xlnet.lazy_tensorflow import tf
+from xlnet.symbols import UNK_ID
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # part of each file's name, so features of another version are made again
 
 Stats = Counter[str]  # counts for the log, such as that of truncated examples
 
@@ -33,52 +33,27 @@ class FeatureFiles:
     paths: tuple[str, ...]
     count: int
     fingerprint: str
+    layout: Layout
     stats: Stats = dataclasses.field(default_factory=Stats)
 
 
 class _Metadata(msgspec.Struct):
-    format_version: int
     count: int
     crc32: int
-    stats: dict[str, int] = msgspec.field(name="tally")
+    fingerprint: str
+    stats: dict[str, int]
 
 
-@dataclasses.dataclass(frozen=True)
-class FeatureCache:
-    folder: str
-    overwrite: bool = False
-
-    def get(
-        self,
-        name: str,
-        key: Iterable[Any],
-        make_features: Callable[[Stats], Iterable[Feature]],
-        length: Callable[[Feature], int],
-    ) -> FeatureFiles:
-        """Returns the cached features, and writes them first if they are missing or damaged.
-
-        Each feature gets its number as `index`. Those named "train" are stored shuffled, and others by their
-        `length`, so that batches need little padding. `key` yields JSON values for all that they depend on.
-        """
-        digest = hashlib.sha256(repr((FORMAT_VERSION, name == "train")).encode())
-        for part in key:
-            digest.update(json.dumps(part).encode())
-        fingerprint = digest.hexdigest()[:16]
-        path = os.path.join(self.folder, f"{name}-{fingerprint}.tfrecord")
-        if metadata := None if self.overwrite else _metadata_if_valid(path):
-            log.info("Using the features in %s.", path)
-        else:
-            stats = Stats()
-            numbered = enumerate(make_features(stats))
-            records = [(length(feature), serialize({"index": i, **feature})) for i, feature in numbered]
-            if name == "train":
-                random.Random(0).shuffle(records)
-            else:
-                records.sort(
-                    key=lambda pair: -pair[0]
-                )  # longest first: what doesn't fit in memory shows at once
-            metadata = _write(path, [record for _, record in records], stats)
-        return FeatureFiles((path,), metadata.count, fingerprint, Stats(metadata.stats))
+def cached_features(
+    path: str, features: Iterable[Feature], specs: Mapping[str, Spec], *, is_shuffled: bool, overwrite: bool
+) -> FeatureFiles:
+    """Returns the features as a file. They are read and written only if that is missing or damaged."""
+    if metadata := None if overwrite else _metadata_if_valid(path):
+        log.info("Using the features in %s.", path)
+    else:
+        metadata = _write(path, features, is_shuffled=is_shuffled)
+    layout = Layout(specs, metadata.stats.get("options") or None)
+    return FeatureFiles((path,), metadata.count, metadata.fingerprint, layout, Stats(metadata.stats))
 
 
 def serialize(feature: Feature) -> bytes:
@@ -89,13 +64,35 @@ def serialize(feature: Feature) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def _write(path: str, records: list[bytes], stats: Stats) -> _Metadata:
+def _write(path: str, features: Iterable[Feature], *, is_shuffled: bool) -> _Metadata:
+    """Gives each feature its number as `index`, and adds up their `counts`."""
+    stats, digest, records = Stats(), hashlib.sha256(), []
+    for index, nested in enumerate(features):
+        feature: dict[str, Any] = {**flattened(nested), "index": index}
+        token_ids = feature["token_ids"]
+        stats.update(pieces=len(token_ids), unknown=token_ids.count(UNK_ID))
+        stats.update(feature.pop("counts", {}))
+        stats["options"] = max(stats["options"], len(feature.get("lengths", ())))
+        stats["longest"] = max(stats["longest"], *feature.get("lengths", [len(token_ids)]))
+        digest.update(json.dumps(feature).encode())
+        records.append((len(token_ids), serialize(feature)))
+    if is_shuffled:
+        random.Random(0).shuffle(records)
+    else:  # so that batches need little padding, and what doesn't fit in memory shows at once
+        records.sort(key=lambda pair: -pair[0])
     with files.staged(path) as partial, tf.io.TFRecordWriter(partial) as writer:
-        for record in records:
+        for _, record in records:
             writer.write(record)
-    metadata = _Metadata(FORMAT_VERSION, len(records), _checksum(path), dict(stats))
+    metadata = _Metadata(len(records), _checksum(path), digest.hexdigest()[:16], dict(stats))
     files.write_json(f"{path}.json", msgspec.to_builtins(metadata))
     return metadata
+
+
+def digest_of(parts: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(json.dumps(part).encode())
+    return digest.hexdigest()[:16]
 
 
 def _checksum(path: str) -> int:

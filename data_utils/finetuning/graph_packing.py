@@ -1,7 +1,8 @@
 """packing.py in TensorFlow ops, for SavedModels."""
 
-import tensorflow as tf
+from __future__ import annotations
 
+from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import CLS_ID, PAD_ID, SEGMENT_A, SEGMENT_B, SEGMENT_CLS, SEP_ID
 
 

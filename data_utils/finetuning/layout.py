@@ -11,6 +11,7 @@ import numpy as np
 
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
+from xlnet.lazy import ops
 from xlnet.lazy_tensorflow import tf
 
 Feature = Mapping[str, Any]  # one input of the model with its labels: numbers, or lists of numbers
@@ -23,7 +24,7 @@ class Spec(NamedTuple):
     dtype: str
 
 
-PER_TOKEN, SCALAR = Spec([None], "int32"), Spec([], "int32")
+PER_TOKEN, PER_OPTION, SCALAR = Spec([None], "int32"), Spec([None, None], "int32"), Spec([], "int32")
 TEXT_SPECS = {"token_ids": PER_TOKEN, "segment_ids": PER_TOKEN}
 
 
@@ -36,17 +37,6 @@ class Layout:
 
     specs: Mapping[str, Spec]
     options: int | None = None
-
-    def length(self, feature: Feature) -> int:
-        return len(feature["token_ids"])
-
-    def model_inputs(self, feature: Feature) -> Feature:
-        """Returns the lists with a value for each token or, with `options`, a list of those."""
-        inputs = {name: feature[name] for name in self._per_token if name in feature}
-        if not self.options:
-            return inputs
-        ends = [0, *itertools.accumulate(feature["lengths"])]
-        return {name: [ids[a:b] for a, b in itertools.pairwise(ends)] for name, ids in inputs.items()}
 
     def parse(self, records: tf.Tensor) -> dict[str, Any]:
         specs = {**self.specs, "index": SCALAR} | ({"lengths": PER_TOKEN} if self.options else {})
@@ -92,10 +82,25 @@ def check_feature(feature: Feature, specs: Mapping[str, Spec], max_seq_length: i
             )
 
 
-def concatenate_options(inputs: Sequence[Mapping[str, list[int]]]) -> dict[str, list[int]]:
-    """Returns several inputs as the feature of one record."""
-    joined = {name: [value for each in inputs for value in each[name]] for name in inputs[0]}
-    return joined | {"lengths": [len(each["token_ids"]) for each in inputs]}
+def as_options(inputs: Sequence[Mapping[str, list[int]]]) -> dict[str, list[list[int]]]:
+    """Returns several inputs to choose among as one feature."""
+    return {name: [each[name] for each in inputs] for name in inputs[0]}
+
+
+def options_as_rows(batch: Tensors) -> Tensors:
+    """Returns the inputs [B, O, T] as [B * O, T]."""
+    return {
+        name: ops.reshape(ids, [-1, ops.shape(ids)[-1]]) for name, ids in batch.items() if len(ids.shape) == 3
+    }
+
+
+def flattened(feature: Feature) -> Feature:
+    """Returns a feature as a record holds it, with its options, if it has any, one after another."""
+    if not isinstance(feature["token_ids"][0], list):
+        return feature
+    nested = {name: each for name, each in feature.items() if isinstance(each, list)}
+    joined = {name: list(itertools.chain(*options)) for name, options in nested.items()}
+    return {**feature, **joined, "lengths": [len(option) for option in feature["token_ids"]]}
 
 
 def pad_to_bucket(sequences: Mapping[str, tf.RaggedTensor], buckets: Sequence[int]) -> dict[str, tf.Tensor]:
@@ -113,7 +118,7 @@ def pad_to_bucket(sequences: Mapping[str, tf.RaggedTensor], buckets: Sequence[in
 
 
 def is_float(spec: Spec) -> bool:
-    return tf.as_dtype(spec.dtype).is_floating
+    return "float" in str(spec.dtype)
 
 
 def _parser(spec: Spec) -> Any:

@@ -10,9 +10,7 @@ from typing import Any
 from xlnet import files
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
-from xlnet.modeling.backbone import XLNet
-from xlnet.modeling.checkpoints import native, release
-from xlnet.modeling.checkpoints.huggingface import config as hf_config
+from xlnet.modeling.checkpoints import heads, native, release
 from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.weights import load_weights
@@ -40,6 +38,8 @@ def convert(
         head: Which of several heads is the model's task. The release's checkpoints don't say.
         summary_type: The summary that it was trained with, where the model doesn't say.
     """
+    from xlnet.modeling.backbone import XLNet  # loads Keras
+
     check_output(output)
     with _all_or_nothing(output):
         weights = stored.read_weights()
@@ -57,19 +57,19 @@ def check_output(output: str) -> None:
 
 
 def _task(stored: StoredModel, weights: Arrays, head: str | None, summary_type: str | None) -> dict[str, Any]:
-    task, heads = dict(stored.description.task), hf_config.task_heads(weights)
-    fine_tuned = [name for name in heads if name != "lm"]
-    if not head and summary_type and len(fine_tuned) == 1:
-        head = fine_tuned[0]
-    if head:
-        if head not in heads:
-            raise InputError(f"{stored.path} has no head {head!r}. It has: {', '.join(heads) or 'none'}.")
-        chosen = hf_config.task_of(head)
-        if (task.get("kind"), task.get("head")) != (chosen["kind"], chosen.get("head")):
-            task = chosen
+    task, present = dict(stored.description.task), heads.fine_tuned_heads(weights)
+    if not head and summary_type and len(present) == 1:
+        [head] = present
+    if "lm/bias" in weights:
+        present["lm"] = heads.LANGUAGE_MODEL
+    if head and head not in present:
+        raise InputError(f"{stored.path} has no head {head!r}. It has: {', '.join(present) or 'none'}.")
+    if head and heads.head_of(task) != present[head]:
+        task = present[head].task
     if summary_type:
-        if task.get("kind") not in ("classification", "race"):
-            raise InputError("`summary_type` needs a classifier or a RACE model; choose one with `head`.")
+        own = heads.head_of(task)
+        if not (own.is_pooled if own else task.get("kind") == "classification"):
+            raise InputError("`summary_type` needs a head that pools the sequence; choose one with `head`.")
         if task.setdefault("summary_type", summary_type) != summary_type:
             raise InputError(
                 f"`summary_type={summary_type}`, but the model was trained with {task['summary_type']}. "

@@ -11,7 +11,7 @@ import numpy as np
 
 from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import heads, native
 from xlnet.modeling.weights import Renaming
 
 log = logging.getLogger(__name__)
@@ -22,42 +22,33 @@ CHECKPOINT = "xlnet_model.ckpt"
 _BACKBONE = "model/transformer"
 _SUMMARY = "model/sequnece_summary"  # spelt so in every released checkpoint
 
-_NAMES = Renaming(
-    {
-        "backbone/embedding": _BACKBONE + "/word_embedding/lookup_table",
-        "backbone/biases/content": _BACKBONE + "/r_w_bias",
-        "backbone/biases/position": _BACKBONE + "/r_r_bias",
-        "backbone/biases/segment": _BACKBONE + "/r_s_bias",
-        "backbone/segments/embedding": _BACKBONE + "/seg_embed",
-        "backbone/layer_{}/attention/query": _BACKBONE + "/layer_{}/rel_attn/q/kernel",
-        "backbone/layer_{}/attention/key": _BACKBONE + "/layer_{}/rel_attn/k/kernel",
-        "backbone/layer_{}/attention/value": _BACKBONE + "/layer_{}/rel_attn/v/kernel",
-        "backbone/layer_{}/attention/position": _BACKBONE + "/layer_{}/rel_attn/r/kernel",
-        "backbone/layer_{}/attention/output": _BACKBONE + "/layer_{}/rel_attn/o/kernel",
-        "backbone/layer_{}/attention_norm/{}": _BACKBONE + "/layer_{}/rel_attn/LayerNorm/{}",
-        "backbone/layer_{}/feed_forward/expand/{}": _BACKBONE + "/layer_{}/ff/layer_1/{}",
-        "backbone/layer_{}/feed_forward/contract/{}": _BACKBONE + "/layer_{}/ff/layer_2/{}",
-        "backbone/layer_{}/output_norm/{}": _BACKBONE + "/layer_{}/ff/LayerNorm/{}",
-        "lm/mask_embedding": _BACKBONE + "/mask_emb/mask_emb",
-        "lm/bias": "model/lm_loss/bias",
-        "pooling/query_bias": _SUMMARY + "/summary_bias",
-        "pooling/query": _SUMMARY + "/abs_attn/q/kernel",
-        "pooling/key": _SUMMARY + "/abs_attn/k/kernel",
-        "pooling/value": _SUMMARY + "/abs_attn/v/kernel",
-        "pooling/output": _SUMMARY + "/abs_attn/o/kernel",
-        "pooling/norm/{}": _SUMMARY + "/abs_attn/LayerNorm/{}",
-        "projection/{}": _SUMMARY + "/summary/{}",
-        "classification_{}/{}": "model/classification_{}/logit/{}",
-        "regression_{}/{}": "model/regression_{}/logit/{}",
-        "choice/{}": "logits/dense/{}",
-        "span/start/{}": "start_logits/dense/{}",
-        "span/end_hidden/{}": "end_logits/dense_0/{}",
-        "span/end_norm/{}": "end_logits/LayerNorm/{}",
-        "span/end/{}": "end_logits/dense_1/{}",
-        "span/no_answer_hidden/{}": "answer_class/dense_0/{}",
-        "span/no_answer/{}": "answer_class/dense_1/{}",
-    }
-)
+_NAMES = {
+    "backbone/embedding": _BACKBONE + "/word_embedding/lookup_table",
+    "backbone/biases/content": _BACKBONE + "/r_w_bias",
+    "backbone/biases/position": _BACKBONE + "/r_r_bias",
+    "backbone/biases/segment": _BACKBONE + "/r_s_bias",
+    "backbone/segments/embedding": _BACKBONE + "/seg_embed",
+    "backbone/layer_{}/attention/query": _BACKBONE + "/layer_{}/rel_attn/q/kernel",
+    "backbone/layer_{}/attention/key": _BACKBONE + "/layer_{}/rel_attn/k/kernel",
+    "backbone/layer_{}/attention/value": _BACKBONE + "/layer_{}/rel_attn/v/kernel",
+    "backbone/layer_{}/attention/position": _BACKBONE + "/layer_{}/rel_attn/r/kernel",
+    "backbone/layer_{}/attention/output": _BACKBONE + "/layer_{}/rel_attn/o/kernel",
+    "backbone/layer_{}/attention_norm/{}": _BACKBONE + "/layer_{}/rel_attn/LayerNorm/{}",
+    "backbone/layer_{}/feed_forward/expand/{}": _BACKBONE + "/layer_{}/ff/layer_1/{}",
+    "backbone/layer_{}/feed_forward/contract/{}": _BACKBONE + "/layer_{}/ff/layer_2/{}",
+    "backbone/layer_{}/output_norm/{}": _BACKBONE + "/layer_{}/ff/LayerNorm/{}",
+    "lm/mask_embedding": _BACKBONE + "/mask_emb/mask_emb",
+    "lm/bias": "model/lm_loss/bias",
+    "pooling/query_bias": _SUMMARY + "/summary_bias",
+    "pooling/query": _SUMMARY + "/abs_attn/q/kernel",
+    "pooling/key": _SUMMARY + "/abs_attn/k/kernel",
+    "pooling/value": _SUMMARY + "/abs_attn/v/kernel",
+    "pooling/output": _SUMMARY + "/abs_attn/o/kernel",
+    "pooling/norm/{}": _SUMMARY + "/abs_attn/LayerNorm/{}",
+    "projection/{}": _SUMMARY + "/summary/{}",
+    "classification_{}/{}": "model/classification_{}/logit/{}",
+    "regression_{}/{}": "model/regression_{}/logit/{}",
+}
 _OPTIMIZER_STATE = re.compile(r".*/(Adam|Adam_1|adam_m|adam_v)|(.*/)?(global_step|beta[12]_power)")
 
 # The release stacks these over all layers: [L, ...].
@@ -76,8 +67,9 @@ def from_release(arrays: Mapping[str, np.ndarray]) -> Arrays:
     Unknown names are kept, so that loading reports them, and refuses those inside the backbone.
     """
     weights: Arrays = {}
+    names = _renaming()
     for release_name, array in arrays.items():
-        name = _NAMES.to_native(release_name) or release_name.replace(_BACKBONE, "backbone").removeprefix(
+        name = names.to_native(release_name) or release_name.replace(_BACKBONE, "backbone").removeprefix(
             "model/"
         )
         stacked = _STACKED.fullmatch(name)
@@ -97,7 +89,14 @@ def to_release(weights: Mapping[str, np.ndarray]) -> Arrays:
         else:
             arrays[name] = array
     arrays |= {name: np.stack([layers[i] for i in sorted(layers)]) for name, layers in stacks.items()}
-    return {_NAMES.from_native(name) or name: array for name, array in arrays.items()}
+    names = _renaming()
+    return {names.from_native(name) or name: array for name, array in arrays.items()}
+
+
+def _renaming() -> Renaming:
+    return Renaming(
+        _NAMES | {name: own for head in heads.fixed_heads() for name, own in head.release_names.items()}
+    )
 
 
 def write_model(folder: str, description: native.ModelDescription, weights: Mapping[str, np.ndarray]) -> None:
@@ -112,10 +111,11 @@ def write_model(folder: str, description: native.ModelDescription, weights: Mapp
         log.warning("The release's commands ignore attn_type=%s, and attend both ways.", config.attn_type)
     if description.tokenizer.get("keep_accents"):
         log.warning("The release's tokenizer drops the accents that this model was trained with.")
-    if description.tokenizer.get("added_tokens") or "simple_span/bias" in weights:
-        log.warning(
-            "The release knows neither added tokens nor the simple head for questions. They are kept for us."
-        )
+    if description.tokenizer.get("added_tokens"):
+        log.warning("The release knows no added tokens. They are kept for us.")
+    for name, head in heads.fine_tuned_heads(weights).items():
+        if not (head.is_pooled or head.release_names):
+            log.warning("The release has no head like %s. It is kept for us.", name)
     defaults = {"clamp_len": -1, "uncased": False, "summary_type": "last", "use_summ_proj": True}
     settings = {**content, **description.tokenizer, **description.task}
     if flags := [

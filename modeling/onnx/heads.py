@@ -1,11 +1,10 @@
 """The heads on the ONNX backbone. Each takes a SavedModel's `ids`, and returns its outputs with their shapes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from xlnet.modeling.onnx.backbone import Backbone, Inputs, Memory
 from xlnet.modeling.onnx.graph import BOOL, FLOAT, INT32, INT64, Graph, Value
-from xlnet.symbols import MASKED_LOGIT, SEGMENT_A, SEGMENT_CLS, SEP_ID
+from xlnet.symbols import MASKED_LOGIT
 
 Outputs = dict[str, tuple[Value, Sequence[int | str]]]
 
@@ -16,7 +15,7 @@ class Heads:
         self.g: Graph = backbone.g
 
     def encoder(self) -> Outputs:
-        hidden, width = self.backbone(inputs := self._inputs())[0], self.config.d_model
+        hidden, width = self.backbone(inputs := self.inputs())[0], self.config.d_model
         return {
             "hidden": (hidden, ["batch", "tokens", width]),
             "vector": (self._mean(hidden, inputs), ["batch", width]),
@@ -44,83 +43,15 @@ class Heads:
         }
 
     def sequence_logits(self, head: str, summary_type: str, segment_len: int | None) -> Outputs:
-        inputs = self._inputs()
+        inputs = self.inputs()
         summary = (
             self._over_segments(inputs, summary_type, segment_len)
             if segment_len
-            else self._summary(inputs, summary_type)[0]
+            else self.summary(inputs, summary_type)[0]
         )
-        return {"logits": (self._logits(summary, head), ["batch", len(self.g.weights[f"{head}/bias"])])}
+        return {"logits": (self.logits(summary, head), ["batch", len(self.g.weights[f"{head}/bias"])])}
 
-    def option_logits(self, summary_type: str) -> Outputs:
-        g, inputs = self.g, self._inputs("options")
-        shape = g.Concat([-1], g.size(inputs.token_ids, 2), axis=0)
-        summary = self._summary(Inputs(*(g.Reshape(x, shape) for x in inputs)), summary_type)[0]
-        logits = g.Reshape(self._logits(summary, "choice"), g.Shape(inputs.token_ids, end=2))
-        is_option = g.Cast(g.ReduceMax(inputs.is_real, [2], keepdims=0), to=BOOL)
-        return {"logits": (g.Where(is_option, logits, MASKED_LOGIT), ["batch", "options"])}
-
-    def token_logits(self) -> Outputs:
-        logits = self._dense(self.backbone(self._inputs())[0], "tags")
-        return {"logits": (logits, ["batch", "tokens", len(self.g.weights["tags/bias"])])}
-
-    def answer_spans(self, starts: int, ends: int, *, is_simple: bool) -> Outputs:
-        g, inputs = self.g, self._inputs()
-        hidden, is_real = self.backbone(inputs)[0], g.Cast(inputs.is_real, to=BOOL)
-        is_cls = g.And(is_real, g.Equal(inputs.segment_ids, SEGMENT_CLS))
-        is_text = g.Not(g.Equal(g.Cast(inputs.token_ids, to=INT64), SEP_ID))
-        in_paragraph = g.And(g.And(is_real, is_text), g.Equal(inputs.segment_ids, SEGMENT_A))
-        can_answer = g.Or(in_paragraph, is_cls)
-        logits = self._dense(hidden, "simple_span" if is_simple else "span/start")
-        start = self._log_softmax(g.Gather(logits, 0, axis=2), can_answer)
-        start_log_probs, start_index = self._best(start, starts, rank=2)
-        positions = g.Range(0, g.Squeeze(g.size(hidden, 1)), 1)
-        if is_simple:
-            end = self._log_softmax(g.Gather(logits, 1, axis=2), can_answer)
-            all_ends = g.Where(
-                g.GreaterOrEqual(positions, g.Unsqueeze(start_index, [2])),
-                g.Unsqueeze(end, [1]),
-                MASKED_LOGIT,
-            )
-            first, last = (
-                g.Unsqueeze(g.Where(in_paragraph, x, MASKED_LOGIT), [axis])
-                for x, axis in ((start, 2), (end, 1))
-            )
-            spans = g.Where(
-                g.LessOrEqual(g.Unsqueeze(positions, [1]), positions), g.Add(first, last), MASKED_LOGIT
-            )
-            at_cls = g.ReduceSum(g.Where(is_cls, g.Add(start, end), 0.0), [1], keepdims=0)
-            no_answer = g.Sub(at_cls, g.ReduceMax(g.Max(spans, MASKED_LOGIT), [1, 2], keepdims=0))
-        else:
-            kernel, width = g.weights["span/end_hidden/kernel"], self.config.d_model
-            at_starts = g.MatMul(g.Cast(g.Equal(g.Unsqueeze(start_index, [2]), positions), to=FLOAT), hidden)
-            from_start = g.Add(
-                g.MatMul(at_starts, g.weight("span/of_start", lambda: kernel[width:])),
-                g.weight("span/end_hidden/bias"),
-            )
-            from_end = g.MatMul(hidden, g.weight("span/of_end", lambda: kernel[:width]))
-            pairs = g.norm(
-                g.Tanh(g.Add(g.Unsqueeze(from_end, [1]), g.Unsqueeze(from_start, [2]))), "span/end_norm"
-            )
-            all_ends = self._log_softmax(
-                g.Squeeze(self._dense(pairs, "span/end"), [3]), g.Unsqueeze(can_answer, [1])
-            )
-            pooled = (
-                g.MatMul(g.Unsqueeze(shares, [1]), hidden)
-                for shares in (g.Exp(start), g.Cast(is_cls, to=FLOAT))
-            )
-            summary = g.Tanh(self._dense(g.Concat(*pooled, axis=2), "span/no_answer_hidden"))
-            no_answer = g.Reshape(g.MatMul(summary, g.weight("span/no_answer/kernel")), [-1])
-        end_log_probs, end_index = self._best(all_ends, ends, rank=3)
-        return {
-            "start_top_log_probs": (start_log_probs, ["batch", starts]),
-            "start_top_index": (g.Cast(start_index, to=INT32), ["batch", starts]),
-            "end_top_log_probs": (end_log_probs, ["batch", starts, ends]),
-            "end_top_index": (g.Cast(end_index, to=INT32), ["batch", starts, ends]),
-            "cls_logits": (no_answer, ["batch"]),
-        }
-
-    def _inputs(self, *middle: str) -> Inputs:
+    def inputs(self, *middle: str) -> Inputs:
         g, shape = self.g, ["batch", *middle, "tokens"]
         token_ids, segment_ids, padding_mask = (
             g.input(name, INT32, shape) for name in ("token_ids", "segment_ids", "padding_mask")
@@ -129,19 +60,19 @@ class Heads:
             token_ids, g.Cast(segment_ids, to=INT64), g.Cast(g.Cast(padding_mask, to=BOOL), to=FLOAT)
         )
 
-    def _dense(self, x: Value, name: str) -> Value:
+    def dense(self, x: Value, name: str) -> Value:
         return self.g.Add(self.g.MatMul(x, self.g.weight(f"{name}/kernel")), self.g.weight(f"{name}/bias"))
 
-    def _logits(self, summary: Value, head: str) -> Value:
+    def logits(self, summary: Value, head: str) -> Value:
         is_projected = "projection/kernel" in self.g.weights
-        return self._dense(self.g.Tanh(self._dense(summary, "projection")) if is_projected else summary, head)
+        return self.dense(self.g.Tanh(self.dense(summary, "projection")) if is_projected else summary, head)
 
     def _mean(self, hidden: Value, inputs: Inputs) -> Value:
         g = self.g
         total = g.Squeeze(g.MatMul(g.Unsqueeze(inputs.is_real, [1]), hidden), [1])
         return g.Div(total, g.Max(g.ReduceSum(inputs.is_real, [1]), 1.0))
 
-    def _summary(
+    def summary(
         self, inputs: Inputs, summary_type: str, memory: Memory | None = None
     ) -> tuple[Value, list[Value]]:
         g = self.g
@@ -190,7 +121,7 @@ class Heads:
             ]
             start = g.Mul(g.Unsqueeze(index, [0]), segment_len)
             segment = Inputs(*(g.Slice(x, start, g.Add(start, segment_len), [1]) for x in inputs))
-            summary, states = self._summary(segment, summary_type, Memory(memory, was_real))
+            summary, states = self.summary(segment, summary_type, Memory(memory, was_real))
             best = g.Where(g.Cast(g.ReduceMax(segment.is_real, [1]), to=BOOL), g.Max(best, summary), best)
             body = finish([("goes_on", BOOL), *((each, FLOAT) for each in (best, segment.is_real, *states))])
 
@@ -204,11 +135,3 @@ class Heads:
             *[zeros(1, config.d_model)] * config.n_layer,
         )
         return g.Loop(count, True, *first, body=body, outputs=len(first))[0]
-
-    def _log_softmax(self, logits: Value, is_allowed: Value) -> Value:
-        return self.g.LogSoftmax(self.g.Where(is_allowed, logits, MASKED_LOGIT), axis=-1)
-
-    def _best(self, log_probs: Value, count: int, rank: int) -> Any:
-        return self.g.TopK(
-            self.g.Pad(log_probs, [0] * (2 * rank - 1) + [count], 2 * MASKED_LOGIT), [count], outputs=2
-        )

@@ -45,12 +45,18 @@ def test_no_flag_of_the_release_is_missing(name):
 def test_the_terminal_gets_our_message_and_none_of_tensorflows():
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     environment["TF_ENABLE_ONEDNN_OPTS"] = "1"  # as on newer CPUs, where it prints a notice
-    command = [sys.executable, ROOT / "run_squad.py", "--no_such_flag"]
+    command = [sys.executable, ROOT / "run_squad.py", "--predict_file=missing.json"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 2
     assert [line[:6] for line in done.stderr.splitlines()] == ["error:"]
 
 
-def test_the_list_of_commands_does_not_wait_for_tensorflow():
-    code = "import sys, xlnet.main; xlnet.main.run(['--help']); sys.exit('tensorflow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+def test_no_help_waits_for_a_framework():
+    code = """if True:
+        import sys, xlnet.main
+        for name in ([], *zip(xlnet.main.COMMANDS)):
+            assert xlnet.main.run([*name, "--helpfull"]) == 0
+            assert not {"tensorflow", "keras", "jax"} & set(sys.modules), name
+    """
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -14,7 +14,7 @@ from xlnet.modeling.checkpoints import release
 from xlnet.modeling.checkpoints.native import ModelDescription, write_model
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.config import SummaryConfig
-from xlnet.modeling.heads import XLNetForSequenceClassification
+from xlnet.modeling.heads import SummaryHead, XLNetWithHead
 from xlnet.modeling.weights import weight_arrays
 
 CASES = STORED / "model"
@@ -40,8 +40,9 @@ def classifier(tmp_path):
         "problem": "multi_label",
     }
     task |= {"labels": ["späm", "ham"], "summary_type": "mean", "use_summ_proj": False, "max_seq_length": 48}
-    model = XLNetForSequenceClassification(
-        tiny_backbone(config), SummaryConfig("mean", False), {task["head"]: 2}
+    backbone = tiny_backbone(config)
+    model = XLNetWithHead(
+        backbone, SummaryHead(config, backbone.options, SummaryConfig("mean", False), {task["head"]: 2})
     )
     description = ModelDescription(
         config, small_vocabulary(), {"uncased": True, "keep_accents": True}, task, 7

@@ -11,8 +11,8 @@ from tests.helpers.finetuning_runs import QUICK
 from tests.helpers.jobs import COMMANDS, job_flags, results_of
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from xlnet import main
-from xlnet.data_utils.finetuning.cache import Stats
 from xlnet.tasks import classification, race, squad, tagging
+from xlnet.tasks.inputs import model_inputs
 
 READERS = {
     "classifier": lambda flags: classification.read(flags["data_dir"], task_name="rte", split="dev"),
@@ -63,13 +63,14 @@ def test_the_folder_and_its_export_give_the_same_results_from_python(run, tmp_pa
         return
     from_flags, task = results_of(flags["model_dir"]), estimator.task
     if command == "squad":  # the run scored before it stored a threshold
-        task.null_threshold = from_flags["null_threshold"]
+        task = squad.Task.from_pretrained(flags["model_dir"], null_threshold=from_flags["null_threshold"])
+        estimator = xlnet.Estimator(task)
     data = task.input(READERS[command](flags), batch_size=128)
     scores = {name: value for name, value in estimator.evaluate(data).items() if isinstance(value, float)}
     expected = {name: value for name, value in from_flags.items() if isinstance(value, float)}
     assert expected
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-5)
-    feature = task.layout(data.data, "predict").model_inputs(next(task.encode(data.data[:1], Stats())))
+    feature = model_inputs(task, task.examples(data.data, "predict"))[0]
     if command == "race":  # the first option alone, which needs no padding
         feature = {name: options[:1] for name, options in feature.items()}
     ids, segments = (tf.constant([feature[name]]) for name in ("token_ids", "segment_ids"))

@@ -62,7 +62,7 @@ def test_python_and_flags_give_the_same_weights_and_resume_each_other(
 
 def test_a_task_of_ones_own_trains_resumes_and_predicts_on_a_cpu_and_a_tpu(pretrained, tmp_path, caplog):
     class InTensorFlowOps(own_task(tmp_path)):
-        feature_specs = {"is_capital": tf.TensorSpec([None], tf.float32)}  # noqa: RUF012
+        feature_specs = {"is_capital": tf.TensorSpec([None], tf.float32)}
 
         def loss(self, batch, seed):
             logits, is_real = self.model(batch, seed=seed)[..., 0], tf.cast(batch["padding_mask"], tf.float32)

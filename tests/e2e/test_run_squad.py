@@ -11,7 +11,7 @@ from tests.helpers.squad_files import squad_rows, write_json_lines, write_squad
 from xlnet import main
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.tasks.squad.data import read as read_questions
-from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_questions
+from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
 
 FILES = ("predictions", "nbest_predictions", "null_odds", "answers")
 RELEASE_WINDOWS = {"max_seq_length": 128, "doc_stride": 48, "max_query_length": 32}
@@ -179,7 +179,8 @@ def test_the_command_of_the_release_gives_its_outputs(xlnet_command, shared, rel
 
     ours, theirs = read(tmp_path, "nbest_predictions"), read(recorded, "nbest_predictions")
     tokenizer = Tokenizer.from_file(shared / RELEASED_VOCABULARY)
-    for item in tokenize_questions(read_questions(str(path)), tokenizer, DocSpanConfig(**RELEASE_WINDOWS)):
+    for question in read_questions(str(path)):
+        item = tokenize_question(question, tokenizer, DocSpanConfig(**RELEASE_WINDOWS))
         candidates, expected = ours[item.question.id], theirs[item.question.id]
         at_a_windows_end = {
             item.paragraph.text_of(first, each[-1]) for each in item.doc_spans for first in each

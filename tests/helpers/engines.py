@@ -9,6 +9,7 @@ import pytest
 
 from tests.helpers import shortcuts
 from xlnet import main
+from xlnet.cli import process
 
 # Clipping is low enough to act at every step. Adam's usual epsilon would magnify the rounding of small gradients.
 TWENTY_STEPS = {"train_steps": 20, "iterations": 1, "save_steps": 5, "clip": 0.002, "adam_epsilon": 1e-4}
@@ -27,7 +28,7 @@ def _tensorflow_process():
 
 def _load_tensorflow():
     os.environ.update(KERAS_BACKEND="tensorflow", XLA_FLAGS="--xla_backend_optimization_level=0")
-    main.prepare_process([])
+    process.prepare({"backend": None})
     shortcuts.trace_without_stacks()
 
 

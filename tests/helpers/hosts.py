@@ -15,6 +15,7 @@ import sys
 from tests.helpers import shortcuts
 from tests.helpers.networks import enter_private_network
 from xlnet import main
+from xlnet.cli import process
 
 # Each launch: its model_dir, and the signal that the second host gets after a step.
 LAUNCHES = {
@@ -74,7 +75,7 @@ def launch(name, port, folder, flags):
 if __name__ == "__main__":
     enter_private_network()
     os.environ["JAX_NUM_CPU_DEVICES"] = "2"
-    main.prepare_process(["--backend=jax"])
+    process.prepare({"backend": "jax"})
     shortcuts.trace_without_stacks()
     import xlnet.run_pretrain  # noqa: F401 - once, for all launches
 

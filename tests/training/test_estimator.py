@@ -273,8 +273,7 @@ def test_a_loss_that_has_not_moved_is_warned_of(caplog):
 @pytest.mark.both_engines
 def test_early_stopping_goes_by_the_tasks_first_score_unless_one_is_named(tmp_path):
     class Scored(LinearTask):
-        def score_names(self):
-            return ["eval_loss"]
+        metric_directions = {"eval_loss": "min"}
 
     held_out = LinearTask().input(DATA | {"y": -DATA["y"]}, batch_size=50)  # training only makes it worse
     with pytest.raises(xlnet.InputError, match="needs `metric_for_best_model`"):

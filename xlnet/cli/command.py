@@ -14,19 +14,14 @@ from absl import flags as absl_flags
 from tqdm import tqdm
 
 from xlnet import files
+from xlnet.cli import process
 from xlnet.cli.flags import Flag, Flags
-from xlnet.engines.tensorflow import gpus
 from xlnet.errors import BAD_INPUT_STATUS, InputError
 from xlnet.file_system import store_errors
-from xlnet.main import exit_with
 from xlnet.recipe_files import with_recipes_found
 
 INTERRUPTED_STATUS = 130
 BROKEN_PIPE_STATUS = 141
-
-
-class Finished(Exception):
-    """Ends a command early, and well."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,22 +39,17 @@ class Command:
             return 0
         _log_to_stderr(self._with_flags)
         try:
-            flags = self.parse(arguments)
-            if (
-                "tensorflow" in sys.modules
-            ):  # even commands without a model run ops, which would claim the cards
-                gpus.grow_memory()
-            self.main(flags)
+            self.main(self.parse(arguments))
             sys.stdout.flush()
-        except Finished:
-            return 0
         except InputError as error:
             print(f"error: {self._with_flags(str(error))}", file=sys.stderr)
             return BAD_INPUT_STATUS
         except store_errors(
             *files.REFUSALS
         ) as error:  # from a file that TensorFlow opens by itself, such as a profile
-            print(f"error: {files.reason_of(error)}. Check this account's rights there.", file=sys.stderr)
+            print(
+                f"error: {files.reason_of(error)}. Check this account's permissions there.", file=sys.stderr
+            )
             return BAD_INPUT_STATUS
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
@@ -84,7 +74,7 @@ class Command:
         return re.sub(rf"`((?:{names})(?:=[^`]*)?)`", r"--\1", text)
 
     def run_as_script(self) -> NoReturn:
-        exit_with(self.run(sys.argv[1:]))
+        process.exit_with(self.run(sys.argv[1:]))
 
     def parse(self, arguments: Sequence[str]) -> Flags:
         flags = self.define()
@@ -98,6 +88,7 @@ class Command:
             raise InputError(
                 f"unexpected argument {bare[0]!r}. Write flags as --name=value, and quote patterns with *."
             )
+        process.prepare(flags.flag_values_dict())
         return Flags.checked(self.table, flags)
 
     def help(self, *, full: bool) -> str:
@@ -130,7 +121,7 @@ class Command:
 
 
 def _describe(flag: Flag, default: Any, width: int) -> str:
-    text = flag.help if flag.has_effect else f"No effect. {flag.help}"
+    text = flag.help
     if isinstance(flag.kind, tuple):
         text += f" One of: {', '.join(flag.kind)}."
     if flag.required:

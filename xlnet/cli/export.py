@@ -33,7 +33,7 @@ EXPORT_FLAGS = (
         "raw_text",
         bool,
         True,
-        "Also take strings, for which loading needs tensorflow-text. SQuAD and RACE do only if it is given.",
+        "Also take strings, for which loading needs tensorflow-text.",
         essential=True,
     ),
     Flag("encoder", bool, False, "Leave out a fine-tuned model's head.", essential=True),
@@ -52,7 +52,7 @@ def main(flags: Flags) -> None:
     model = TrainedModel(inference_flags.open_runner(flags))
     model.export(
         flags.output,
-        raw_text=flags.given("raw_text").get("raw_text"),
+        raw_text=flags.raw_text,
         encoder=flags.encoder,
         format=flags.format,
         quantize=flags.quantize,

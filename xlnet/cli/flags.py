@@ -2,8 +2,7 @@
 
 import dataclasses
 import logging
-import math
-import os
+import numbers
 import re
 import types
 import typing
@@ -14,13 +13,12 @@ from absl import flags as absl_flags
 
 from xlnet import files
 from xlnet.errors import InputError
-from xlnet.settings import type_of
+from xlnet.settings import NO_EFFECT, PATH_NAME, check_range, expanded, type_of
 
 log = logging.getLogger(__name__)
 
 Config = TypeVar("Config")
 
-_PATH_NAME = re.compile(r".*(_dir|_file|_path|_glob|_ckpt|checkpoint|corpus|input|output|model|ensemble)")
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     int: absl_flags.DEFINE_integer,
     float: absl_flags.DEFINE_float,
@@ -41,7 +39,6 @@ class Flag:
     maximum: float | None = None
     required: bool = False
     essential: bool = False  # shown by --help; the others by --helpfull
-    has_effect: bool = True
 
     def define(self, parser: absl_flags.FlagValues) -> None:
         arguments = {"name": self.name, "default": self.default, "help": self.help, "flag_values": parser}
@@ -55,8 +52,8 @@ class Flag:
         value: Any = parsed.value
         if self.required and value in (None, "", []):
             raise InputError(f"--{self.name} is required. {self.help}")
-        if not self.has_effect and parsed.present:
-            log.warning("--%s has no effect here. %s", self.name, self.help)
+        if self.help.startswith(NO_EFFECT) and parsed.present:
+            log.warning("--%s has no effect here.%s", self.name, self.help.removeprefix(NO_EFFECT))
         if self.kind == list[int]:
             if not all(re.fullmatch(r"[+-]?[0-9]{1,10}", each) for each in value or ()):
                 raise InputError(
@@ -65,13 +62,9 @@ class Flag:
             return tuple(map(int, value or ()))
         if value is None:
             return None
-        if self.kind is float and not math.isfinite(value):
-            raise InputError(f"--{self.name}={value} must be a finite number.")
-        if self.minimum is not None and value < self.minimum:
-            raise InputError(f"--{self.name}={value} must be at least {self.minimum}.")
-        if self.maximum is not None and value > self.maximum:
-            raise InputError(f"--{self.name}={value} must be at most {self.maximum}.")
-        if self.kind in (str, list) and _PATH_NAME.fullmatch(self.name):
+        if self.kind in (int, float):
+            check_range(self.name, value, self.minimum, self.maximum, numbers.Real)
+        if self.kind in (str, list) and PATH_NAME.fullmatch(self.name):
             return [*map(_as_path, value)] if self.kind is list else _as_path(value)
         return value
 
@@ -107,7 +100,7 @@ class Flags:
 
 def ignored(name: str, kind: type, reason: str) -> Flag:
     """Returns a flag of the 2019 release that is accepted, and answered with the reason why it isn't needed."""
-    return Flag(name, kind, None, reason, has_effect=False)
+    return Flag(name, kind, None, f"{NO_EFFECT} {reason}")
 
 
 def flags_of(config_type: Any, *names: str, **changes: Any) -> tuple[Flag, ...]:
@@ -133,6 +126,5 @@ def from_flags(config_type: Callable[..., Config], flags: Flags, **others: Any) 
 
 
 def _as_path(path: str) -> str:
-    """Shells leave the ~ in --flag=~/path as it is."""
     files.check_scheme(path)
-    return os.path.expanduser(path)
+    return expanded(path)

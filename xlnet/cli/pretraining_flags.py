@@ -6,7 +6,6 @@ from typing import Any
 
 from xlnet.cli import model_flags
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags, ignored
-from xlnet.cli.run_flags import Steps
 from xlnet.data_utils.pretraining.finding import SPAN_SETTINGS
 from xlnet.data_utils.pretraining.manifest import RecordSettings
 from xlnet.data_utils.pretraining.sampler_config import SPAN_UNITS
@@ -15,9 +14,11 @@ from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetConfig
 from xlnet.settings import fields_in
 from xlnet.tasks import pretraining
+from xlnet.tasks.finetuning_config import Steps
 from xlnet.tasks.pretraining.objectives import OBJECTIVES
 from xlnet.tasks.setup import check_agreement
 from xlnet.training.config import RunConfig
+from xlnet.training.task import check_batch_size
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +178,7 @@ def task(
 def eval_batch_size(flags: Flags, run: RunConfig, task: pretraining.Task) -> int:
     """Returns the batch size of evaluation, which is checked now so that it can't fail after training."""
     batch_size = flags.eval_batch_size or max(1, flags.train_batch_size // flags.grad_accum_steps)
-    task.check_batch_size(run.connect().replica_batch_size(batch_size))
+    check_batch_size(task, run.connect().replica_batch_size(batch_size))
     return batch_size
 
 

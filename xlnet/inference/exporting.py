@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import logging
 import os
 import pickle
 import subprocess
@@ -23,8 +22,6 @@ from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 
-log = logging.getLogger(__name__)
-
 
 def check_destination(folder: str) -> None:
     names = files.listdir(folder)
@@ -38,7 +35,11 @@ def export_task(task: XLNetTask, folder: str, step: int | None, **options: Any) 
     weights = weight_arrays(task.model)
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
     setup = dataclasses.replace(task.setup, options=XLNetOptions(), start=stored)
-    served = task.for_serving() if isinstance(task, FineTuningTask) else None
+    served = copy.copy(task) if isinstance(task, FineTuningTask) else None
+    if "heads" in (described := task.describe()) or described.get("head", "") is None:
+        raise InputError(
+            "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
+        )
     export(_runner_for(setup, InferenceConfig(), served), served, folder, **options)
 
 
@@ -47,7 +48,7 @@ def export(
     task: FineTuningTask | None,
     folder: str,
     *,
-    raw_text: bool | None,
+    raw_text: bool,
     format: str,
     quantize: str | None,
 ) -> None:
@@ -60,18 +61,12 @@ def export(
             raise InputError("`quantize` needs `format=onnx`.")
     if format == "onnx":
         onnx_export.export(runner, task, folder, quantize)
-        return
-    takes_text = (task is None or task.exports_strings_unasked) if raw_text is None else raw_text
-    if raw_text is None and not takes_text:
-        log.info(
-            "It takes token ids. With `raw_text=True` it also takes strings, and needs tensorflow-text to load."
-        )
-    if backends.keras_backend() == "tensorflow":
+    elif backends.keras_backend() == "tensorflow":
         from xlnet.inference.saved_model import write_saved_model
 
-        write_saved_model(runner, task, folder, raw_text=takes_text)
+        write_saved_model(runner, task, folder, raw_text=raw_text)
     else:
-        _export_in_tensorflow_process(runner, task, folder, takes_text)
+        _export_in_tensorflow_process(runner, task, folder, raw_text)
 
 
 def _runner_for(setup: ModelSetup, settings: InferenceConfig, task: FineTuningTask | None) -> KerasRunner:

@@ -25,7 +25,7 @@ from xlnet.modeling.language_model import LANGUAGE_MODELS
 from xlnet.modeling.layers import dtype_policy_scope
 from xlnet.modeling.weights import load_weights
 from xlnet.settings import check_choice
-from xlnet.tasks import kinds
+from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 from xlnet.training.config import DTYPE_POLICIES
@@ -119,7 +119,7 @@ class KerasRunner(Runner):
 
     def _open_task(self) -> FineTuningTask | None:
         weights, settings = self.stored.read_weights(), self.settings
-        if task := kinds.task_of_head(
+        if task := task_of_head(
             self.setup, weights, head=settings.head, max_seq_length=settings.max_seq_length
         ):
             task.model = self.with_heads(task.build_model, weights)

@@ -1,5 +1,6 @@
 """Writes a model as ONNX graphs, and checks them against the model before they appear."""
 
+import functools
 import logging
 import os
 from collections.abc import Callable
@@ -18,7 +19,9 @@ from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.weights import weight_arrays
 from xlnet.symbols import CLS_ID, MASKED_LOGIT, ONNX_FILE, SEGMENT_B, SEGMENT_CLS, SEP_ID, SYMBOLS
+from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.inputs import has_options
 from xlnet.tasks.setup import ModelOverrides
 
 log = logging.getLogger(__name__)
@@ -44,7 +47,9 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quanti
         onnx_runner.MEMORY_FILE: Heads.encoder_with_memory,
     }
     if task:
-        graphs |= {ONNX_FILE: task.onnx_outputs, onnx_runner.ENCODER_FILE: Heads.encoder}
+        if not (head := entry_of(task).onnx_outputs):
+            raise InputError("a task of your own has no ONNX form. Export it as a SavedModel.")
+        graphs |= {ONNX_FILE: functools.partial(head, task), onnx_runner.ENCODER_FILE: Heads.encoder}
     weights = weight_arrays(task.model) if task else weight_arrays(runner.backbone, "backbone/")
     with files.staged(folder.rstrip("/")) as partial:
         files.make_folder(partial)
@@ -84,11 +89,7 @@ def _trial_batch(runner: KerasRunner, task: FineTuningTask | None) -> Arrays:
         "segment_ids": segment_ids.astype(np.int32),
         "padding_mask": at < lengths,
     }
-    return (
-        {name: x.reshape(2, 2, -1) for name, x in batch.items()}
-        if task and task.layout((), "predict").options
-        else batch
-    )
+    return {name: x.reshape(2, 2, -1) for name, x in batch.items()} if has_options(task) else batch
 
 
 def _gaps(ours: BatchFunction, theirs: BatchFunction, batch: Arrays) -> tuple[float, float]:

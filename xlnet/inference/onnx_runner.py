@@ -12,7 +12,7 @@ from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.symbols import ONNX_FILE
-from xlnet.tasks import kinds
+from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 
@@ -32,7 +32,12 @@ class OnnxRunner(Runner):
             )
 
     def _open_task(self) -> FineTuningTask | None:
-        return kinds.described_task(self.setup, max_seq_length=self.settings.max_seq_length)
+        described, length = self.stored.description.task, self.settings.max_seq_length
+        if length not in (None, described.get("max_seq_length")) and described.get("long_text") == "memory":
+            raise InputError(
+                f"this export reads segments of {described['max_seq_length']} tokens. Leave out `max_seq_length`."
+            )
+        return task_of_head(self.setup, None, max_seq_length=length)
 
     def predictor(self, task: FineTuningTask) -> BatchFunction:
         return functools.partial(self._run, ONNX_FILE)

@@ -57,12 +57,7 @@ class Runner(abc.ABC):
 
     @property
     def tokenizer(self) -> Tokenizer:
-        if not self.setup.tokenizer:
-            raise InputError(
-                f"no spiece.model lies beside {self.stored.path}. Put its vocabulary there, "
-                "or name it with `spiece_model_file`."
-            )
-        return self.setup.tokenizer
+        return self.setup.require_tokenizer()
 
     @property
     def task(self) -> FineTuningTask | None:

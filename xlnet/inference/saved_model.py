@@ -17,8 +17,10 @@ from xlnet.inference.runner import UNFINISHED_FILE
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.heads import masked_mean
 from xlnet.modeling.kernels import forward_only
+from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
-from xlnet.tasks.serving import DEFAULT, Serve, TextSignature, pair_signatures
+from xlnet.tasks.inputs import has_options
+from xlnet.tasks.signatures import DEFAULT, Serve, TextSignature, pair_signatures
 
 IDS = "ids"
 
@@ -27,11 +29,13 @@ def write_saved_model(
     runner: KerasRunner, task: FineTuningTask | None, folder: str, *, raw_text: bool
 ) -> None:
     model = task.model if task else runner.backbone
-    serve: Serve = task.serve if task else functools.partial(_encode, model)
+    serve: Serve = (
+        functools.partial(entry_of(task).serve, task) if task else functools.partial(_encode, model)
+    )
 
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
-    shape = [None] * (3 if task and task.layout((), "predict").options else 2)
+    shape = [None] * (3 if has_options(task) else 2)
     specs = {
         name: tf.TensorSpec(shape, tf.int32, name) for name in ("token_ids", "segment_ids", "padding_mask")
     }
@@ -83,7 +87,7 @@ def _text_signatures(
         )
 
     found = (
-        task.text_signatures(tokenizer, from_packed)
+        entry_of(task).text_signatures(task, tokenizer, from_packed)
         if task
         else pair_signatures(tokenizer, from_packed, max_seq_length, is_pair=False)
     )

@@ -1,12 +1,13 @@
-"""The Python twin of the commands that use a model."""
+"""The Python equivalent of the commands that use a model."""
 
+import contextlib
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from xlnet import engines
-from xlnet.arrays import join
-from xlnet.data_utils.finetuning.cache import Stats
+from xlnet import engines, files
+from xlnet.arrays import Arrays, join
 from xlnet.data_utils.io.columns import frame_texts
 from xlnet.data_utils.io.tables import is_data_frame
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -20,8 +21,13 @@ from xlnet.inference.opening import open_runner, with_weights
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.inference.texts import Text
-from xlnet.settings import check_choice, fields_in
+from xlnet.modeling.checkpoints.storage import StoredModel
+from xlnet.settings import check_choice, check_names, expanded, field_names, fields_in
+from xlnet.tasks.entry import entry_of
+from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.inputs import model_inputs
 from xlnet.tasks.setup import ModelOverrides, opened
+from xlnet.training.reporting import METRICS_FILE, RESULTS_FILE
 
 Texts = str | Iterable[str | tuple[str, str]]
 
@@ -31,10 +37,16 @@ class TrainedModel:
 
     Each method takes a list of texts and returns a list, or takes one string and returns one result.
     In the list, a pair of texts is a tuple. A pandas Series or DataFrame serves as a list.
+
+    Attributes:
+        metrics: Its eval_results.json, or nothing if these weights weren't evaluated.
+        history: The rows of its metrics.jsonl.
     """
 
     def __init__(self, network: Runner) -> None:
         self._runner = network
+        self.metrics, self.history = _results_of(network.stored)
+        self.reading: dict[str, Any] = {}  # the flags that its training files were read with
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -42,24 +54,39 @@ class TrainedModel:
         return self._runner.tokenizer
 
     def predict(self, inputs: Any) -> Any:
-        """Returns a fine-tuned model's `label`, `probabilities` and `logits` for each input.
+        """Returns a fine-tuned model's prediction for each input. docs/python.md has the forms of both."""
+        task = self._task
+        if not (examples := task.examples([inputs] if _is_one(inputs) else inputs, "predict")):
+            return []
+        return _like(inputs, list(task.predictions(examples, self._outputs(examples))))
 
-        A classifier takes texts or pairs, a SQuAD model dicts of `question` and `context`, and a RACE model
-        dicts of `passage`, `question` and `options`. A tagger takes texts or lists of words, and returns entities.
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
+        """Returns the scores of a fine-tuned model, under the names of `metrics`. It writes nothing.
+
+        Args:
+            data: Labelled examples: a path, a DataFrame or the task's Dataset.
+            **options: The script's flags for reading a file, such as `label_column`.
         """
+        task, config = self._task, entry_of(self._task).config
+        check_names(options, field_names(config))
+        reader = config(**self.reading | options, eval_file=expanded(data))
+        if not (examples := task.examples(reader.read("eval", task), "eval")):
+            raise InputError("the data holds no examples.")
+        return task.metrics(examples, self._outputs(examples)) | {
+            "global_step": self._runner.stored.step or 0
+        }
+
+    @property
+    def _task(self) -> FineTuningTask:
         if not (task := self._runner.task):
             raise InputError(
-                f"{self._runner.stored.path} has no fine-tuned head to predict with. "
-                "Train one with run_classifier.py, run_squad.py or run_race.py."
+                f"{self._runner.stored.path} has no fine-tuned head to predict with. Fine-tune it first."
             )
-        if not (examples := task.examples([inputs] if _is_one(inputs) else inputs)):
-            return []
-        task.check_examples(examples, "predict")
-        layout = task.layout(examples, "predict")
-        features = [layout.model_inputs(feature) for feature in task.encode(examples, Stats())]
-        outputs = self._runner.run(self._runner.predictor(task), features)
-        batches = [{name: values[None] for name, values in each.items()} for each in outputs]
-        return _like(inputs, list(task.predictions(examples, join(batches))))
+        return task
+
+    def _outputs(self, examples: Any) -> Arrays:
+        outputs = self._runner.run(self._runner.predictor(self._task), model_inputs(self._task, examples))
+        return join([{name: values[None] for name, values in each.items()} for each in outputs])
 
     def embed(
         self,
@@ -178,7 +205,7 @@ class TrainedModel:
         self,
         folder: str | os.PathLike[str],
         *,
-        raw_text: bool | None = None,
+        raw_text: bool = True,
         encoder: bool = False,
         format: str = "saved_model",
         quantize: str | None = None,
@@ -237,6 +264,18 @@ def load(
     if not stored.is_onnx:
         engines.connect_one()
     return TrainedModel(open_runner(setup, settings))
+
+
+def _results_of(stored: StoredModel) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Returns what a run has reported beside a model. A damaged report is no reason to refuse the model."""
+    folder, metrics, history = os.path.dirname(stored.path), dict[str, Any](), []
+    with contextlib.suppress(InputError, TypeError, KeyError):
+        results = files.read_json(os.path.join(folder, RESULTS_FILE))
+        metrics = results if results["global_step"] == stored.step else {}
+    with contextlib.suppress(ValueError):
+        for line in files.read_bytes(os.path.join(folder, METRICS_FILE)).splitlines():
+            history.append(json.loads(line))
+    return metrics, history
 
 
 def _is_one(inputs: Any) -> bool:

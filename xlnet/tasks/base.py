@@ -62,12 +62,6 @@ class XLNetTask(Task):
             for name, each in named_weights(self.model).items()
         }
 
-    def build_for_loading(self, dtype_policy: str) -> Mapping[str, Weight]:
-        from xlnet.modeling.initializers import to_be_loaded
-
-        with to_be_loaded():
-            return self.build(dtype_policy)
-
     def warm_start(self, *, for_training: bool) -> int:
         if not self.setup.start:
             return super().warm_start(for_training=for_training)
@@ -75,7 +69,7 @@ class XLNetTask(Task):
 
     def load(self, path: str) -> int:
         stored = open_model(path)
-        self.check_compatible(stored)
+        check_compatible(self, stored)
         return self.load_stored(stored, for_training=False)
 
     def load_stored(self, stored: StoredModel, *, for_training: bool) -> int:
@@ -88,18 +82,6 @@ class XLNetTask(Task):
         """Returns a stored model's weights under this task's names."""
         return stored.read_weights()
 
-    def check_compatible(self, other: StoredModel) -> None:
-        """Raises InputError unless another model's weights mean what this task's do, since only they are loaded."""
-        start = self.setup.start
-        if start and os.path.dirname(other.path) == os.path.dirname(start.path):
-            return
-        ours, theirs = _meaning(self.setup.describe(self.describe(), None)), _meaning(other.description)
-        if differing := [name for name, value in theirs.items() if ours.get(name, value) != value]:
-            raise InputError(
-                f"{other.path} differs from this task's model in {', '.join(differing)}. "
-                "Use it in a command or an Estimator of its own."
-            )
-
     def settings(self) -> dict[str, Any]:
         setup = self.setup
         options = dataclasses.asdict(setup.options)
@@ -107,18 +89,6 @@ class XLNetTask(Task):
         digest = setup.tokenizer and hashlib.sha256(setup.tokenizer.model_bytes).hexdigest()[:12]
         sources = {"the vocabulary": digest, "init_checkpoint": setup.start and setup.start.path}
         return dataclasses.asdict(setup.config) | options | self.describe() | sources
-
-    @staticmethod
-    def check_model_dir(folder: str) -> None:
-        """A new run may start where one of ours never reached a checkpoint, but not on top of a model."""
-        config = os.path.join(folder, native.CONFIG_FILE)
-        content = files.read_json(config) if files.exists(config) else {"format": native.FORMAT}
-        is_foreign = not isinstance(content, dict) or content.get("format") != native.FORMAT
-        if is_foreign or files.exists(os.path.join(folder, WEIGHTS_FILE)):
-            raise InputError(
-                f"{folder} holds a finished model or a config.json, which a new run would overwrite. "
-                "Choose another `model_dir`; `init_checkpoint` starts it from a model."
-            )
 
     def check_weights(self, step: int) -> None:
         for name, weight in self.weights.items():
@@ -134,6 +104,31 @@ class XLNetTask(Task):
             native.write_description(folder, description)
         else:
             native.write_model(folder, description, weight_arrays(self.model))
+
+
+def check_model_dir(folder: str) -> None:
+    """A new run may start where one of ours never reached a checkpoint, but not on top of a model."""
+    config = os.path.join(folder, native.CONFIG_FILE)
+    content = files.read_json(config) if files.exists(config) else {"format": native.FORMAT}
+    is_foreign = not isinstance(content, dict) or content.get("format") != native.FORMAT
+    if is_foreign or files.exists(os.path.join(folder, WEIGHTS_FILE)):
+        raise InputError(
+            f"{folder} holds a finished model or a config.json, which a new run would overwrite. "
+            "Choose another `model_dir`; `init_checkpoint` starts it from a model."
+        )
+
+
+def check_compatible(task: XLNetTask, other: StoredModel) -> None:
+    """Raises InputError unless another model's weights mean what the task's do, since only they are loaded."""
+    start = task.setup.start
+    if start and os.path.dirname(other.path) == os.path.dirname(start.path):
+        return
+    ours, theirs = _meaning(task.setup.describe(task.describe(), None)), _meaning(other.description)
+    if differing := [name for name, value in theirs.items() if ours.get(name, value) != value]:
+        raise InputError(
+            f"{other.path} differs from this task's model in {', '.join(differing)}. "
+            "Use it in a command or an Estimator of its own."
+        )
 
 
 def _meaning(description: native.ModelDescription) -> dict[str, Any]:

@@ -1,26 +1,35 @@
-"""Where a fine-tuning task's features are cached, and how they are batched."""
+"""From a fine-tuning task's examples to its features, cached and batched."""
+
+from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+import logging
 import os
 import tempfile
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from xlnet.data_utils.finetuning.cache import FeatureCache, FeatureFiles
-from xlnet.data_utils.finetuning.layout import Layout
+import numpy as np
+
+from xlnet.data_utils.finetuning import cache
+from xlnet.data_utils.finetuning.cache import FeatureFiles
+from xlnet.data_utils.finetuning.layout import PER_OPTION, TEXT_SPECS, Feature, check_feature, is_float
+from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, setting
+from xlnet.progress import progress_bar
+from xlnet.settings import check_settings, expanded, field_names, setting
 from xlnet.training.task import Batches, Input, InputContext
+
+if TYPE_CHECKING:
+    from xlnet.tasks.finetuning import FineTuningTask
+
+log = logging.getLogger(__name__)
 
 _BUCKET_EIGHTHS = (1, 2, 3, 4)
 _SHORTEST_BUCKET = 16
-
-
-def default_buckets(max_length: int) -> list[int]:
-    """Returns a few lengths to pad to. Each length that occurs is compiled once."""
-    lengths = {8 * round(max_length * eighths / 64) for eighths in _BUCKET_EIGHTHS}
-    return sorted({length for length in lengths if _SHORTEST_BUCKET <= length < max_length} | {max_length})
+_ALARMING_UNKNOWN_FRACTION = 0.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,41 +44,114 @@ class InputOptions:
     def __post_init__(self) -> None:
         check_settings(self)
 
-    def buckets(self, longest: int) -> list[int]:
-        if not all(isinstance(length, int) and 0 < length <= longest for length in self.bucket_lengths):
+    def buckets(self, max_length: int, longest: int = 0) -> list[int]:
+        """Returns the lengths to pad to. For an input of several segments, they go on by 2, 4, 8 and so on of those."""
+        if not all(isinstance(length, int) and 0 < length <= max_length for length in self.bucket_lengths):
             stated = ",".join(map(str, self.bucket_lengths))
-            raise InputError(f"`bucket_lengths={stated}` must be numbers from 1 to {longest}.")
-        return sorted({*self.bucket_lengths, longest}) if self.bucket_lengths else default_buckets(longest)
+            raise InputError(f"`bucket_lengths={stated}` must be numbers from 1 to {max_length}.")
+        usual = {8 * round(max_length * eighths / 64) for eighths in _BUCKET_EIGHTHS}
+        shorter = self.bucket_lengths or [each for each in usual if _SHORTEST_BUCKET <= each < max_length]
+        segments = max(-(-longest // max_length), 1)
+        counts = {min(2**power, segments) for power in range((segments - 1).bit_length() + 1)}
+        return sorted({*shorter, *(count * max_length for count in counts)})
 
     def folder(self, model_dir: str | None) -> str | None:
-        if self.output_dir:
-            return os.path.expanduser(self.output_dir)
-        return model_dir and os.path.join(model_dir, "features")
+        return expanded(self.output_dir) or (model_dir and os.path.join(model_dir, "features"))
 
-    def cache(self, context: InputContext) -> FeatureCache:
-        folder = self.folder(context.model_dir) if context.may_write else None
-        return FeatureCache(folder or _temporary_folder().name, self.overwrite_data)
+
+def is_built_in(task: FineTuningTask) -> bool:
+    return task.features.__module__.startswith("xlnet.")
+
+
+def has_options(task: FineTuningTask | None) -> bool:
+    """Returns whether a task predicts from inputs [B, options, T]."""
+    return bool(task and task.feature_specs.get("token_ids") is PER_OPTION)
+
+
+def features_of(task: FineTuningTask, examples: Iterable[Any]) -> Iterator[Feature]:
+    """Yields the features of all examples. Those of a user's task are checked against its `feature_specs`."""
+    specs, is_trusted = TEXT_SPECS | dict(task.feature_specs), is_built_in(task)
+    for example in examples:
+        features = task.features(example)
+        for feature in features if isinstance(features, list) else [features]:
+            if not is_trusted:
+                check_feature(feature, specs, task.max_seq_length)
+                types = {name: float if is_float(specs[name]) else int for name in feature}
+                plain = {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
+                feature = plain | {"counts": {"unlabelled": len(feature) < len(specs)}}
+            yield feature
+
+
+def model_inputs(task: FineTuningTask, examples: Iterable[Any]) -> list[Feature]:
+    """Returns the features for `infer`: a list has a value for each token, and an array a fixed shape."""
+    inputs: list[Feature] = []
+    for feature in features_of(task, examples):
+        own = {name: feature[name] for name in TEXT_SPECS}
+        for name, spec in () if is_built_in(task) else task.feature_specs.items():
+            shape = [len(own["token_ids"]) if size is None else size for size in spec.shape]
+            array = np.asarray(feature.get(name, np.zeros(shape)), getattr(spec.dtype, "name", spec.dtype))
+            own[name] = list(array) if None in list(spec.shape) else array
+        inputs.append(own)
+    return inputs
+
+
+def write_features(
+    task: FineTuningTask, examples: Sequence[Any], options: InputOptions, context: InputContext
+) -> FeatureFiles:
+    """Returns the examples' features in a file, which is named by all that they depend on."""
+
+    def made() -> Iterator[Feature]:
+        bar = progress_bar("Tokenizing", total=len(examples), unit="example", leave=False, iterable=examples)
+        yield from features_of(task, bar)
+
+    features: Iterable[Feature] = made()
+    key: Iterable[Any]
+    if is_built_in(task):
+        names = sorted(field_names(task) - {"setup", *task.learned_fields})
+        settings = [task.kind, identity_of(task.tokenizer), *(repr(getattr(task, name)) for name in names)]
+        key = itertools.chain(settings, examples)
+    else:  # a user's code may have changed
+        key = features = list(features)
+    folder = (context.may_write and options.folder(context.model_dir)) or _temporary_folder().name
+    path = os.path.join(folder, f"{context.mode}-v{cache.FORMAT_VERSION}-{cache.digest_of(key)}.tfrecord")
+    specs = TEXT_SPECS | dict(task.feature_specs)
+    return cache.cached_features(
+        path, features, specs, is_shuffled=context.mode == "train", overwrite=options.overwrite_data
+    )
 
 
 def feature_batches(
-    source: Input, context: InputContext, features: FeatureFiles, layout: Layout, buckets: list[int]
+    task: FineTuningTask, source: Input, examples: Any, features: FeatureFiles, context: InputContext
 ) -> Batches:
-    """Returns the input pipeline that reads the features of `source`."""
+    """Returns the input pipeline that reads the features."""
     from xlnet.data_utils.finetuning import batches
 
-    options: InputOptions = source.options
-    decode = functools.partial(layout.decode, buckets=buckets[-1:] if context.static_shapes else buckets)
-    settings: dict[str, Any] = {"the features' fingerprint": features.fingerprint}
-    if context.mode != "train":
-        read = functools.partial(batches.prediction_batches, features, decode)
-        return Batches(
-            read, context.fitted(source.batch_size, features.count), features.count, source.data, settings
+    stats, mode, options = features.stats, context.mode, source.options
+    if stats["unlabelled"] and mode != "predict":
+        raise InputError(
+            f"{stats['unlabelled']:,} examples lack one of {', '.join(task.feature_specs)}, "
+            "so they can only be predicted."
         )
-    read = functools.partial(
-        batches.training_batches, features, decode, shuffle_buffer=options.shuffle_buffer
+    log.info("%s: %s", mode, task.summarize(features, mode))
+    if (unknown := stats["unknown"] / max(stats["pieces"], 1)) > _ALARMING_UNKNOWN_FRACTION:
+        log.warning(
+            f"{unknown:.0%} of the tokens in {mode} are unknown. Is the vocabulary for this language?"
+        )
+    buckets = options.buckets(task.max_seq_length, stats["longest"])
+    decode = functools.partial(
+        features.layout.decode, buckets=buckets[-1:] if context.static_shapes else buckets
     )
-    settings["shuffle_buffer"] = options.shuffle_buffer
-    return Batches(read, source.batch_size, features.count, source.data, settings)
+    settings: dict[str, Any] = {"the data": features.fingerprint}
+    if mode == "train":
+        settings["shuffle_buffer"] = options.shuffle_buffer
+        read = functools.partial(
+            batches.training_batches, features, decode, shuffle_buffer=options.shuffle_buffer
+        )
+        return Batches(read, source.batch_size, features.count, examples, settings)
+    read = functools.partial(batches.prediction_batches, features, decode)
+    return Batches(
+        read, context.fitted(source.batch_size, features.count), features.count, examples, settings
+    )
 
 
 @functools.cache

@@ -41,6 +41,14 @@ class ModelSetup:
                     "embeddings. Call resize_token_embeddings in transformers and save it again, or remove the token."
                 )
 
+    def require_tokenizer(self) -> Tokenizer:
+        if not self.tokenizer:
+            raise InputError(
+                f"no spiece.model lies beside {self.start.path if self.start else 'the model'}. "
+                "Put its vocabulary there, or name it with `spiece_model_file`."
+            )
+        return self.tokenizer
+
     def stored_task(self, kind: str) -> Mapping[str, Any]:
         """Returns what the starting model says of its task, if that is of this kind."""
         task = self.start.description.task if self.start else {}

@@ -5,23 +5,37 @@ import json
 import logging
 import math
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from xlnet import files
 from xlnet.engines.base import Engine
+from xlnet.errors import InputError
 from xlnet.training.reporting import RESULTS_FILE
 from xlnet.training.task import Task
 
 log = logging.getLogger(__name__)
 
 SCORE_FILE = "score_to_beat.json"  # a file of its own, so that it outlives restarts and later evaluations
-_LOWER_IS_BETTER = re.compile(r"(.*_)?(loss|perplexity|error|r?mse|mae)")
+# A task needn't declare these.
+_USUAL_DIRECTIONS = dict.fromkeys(("accuracy", "f1", "precision", "recall"), "max")
+_USUAL_DIRECTIONS |= dict.fromkeys(("loss", "perplexity", "error", "mse", "rmse", "mae"), "min")
 
 
-def sign_of(metric: str) -> int:
-    return -1 if _LOWER_IS_BETTER.fullmatch(metric) else 1
+def find_metric(task: Task, name: str | None) -> tuple[str, int]:
+    """Returns the name of a metric, by default the task's first, and 1 if more is better or else -1."""
+    declared = task.metric_directions
+    if not (name := name or next(iter(declared), None)):
+        raise InputError("`early_stopping_patience` needs `metric_for_best_model`, the metric to go by.")
+    plain = name.removeprefix("eval_")
+    name = next((each for each in (name, f"eval_{plain}", plain) if each in declared), name)
+    direction = declared.get(name) if declared else _USUAL_DIRECTIONS.get(plain)
+    if direction not in ("max", "min"):
+        remedy = f"use one of {', '.join(declared)}"
+        if name in declared or not declared:
+            remedy = f'say which way is better in the task: metric_directions = {{"{name}": "max"}}, or "min"'
+        raise InputError(f"`metric_for_best_model` is {name!r}; {remedy}.")
+    return name, 1 if direction == "max" else -1
 
 
 class BestModel:
@@ -57,9 +71,8 @@ class BestModel:
                 _move(self.folder, self._previous)
             self._to_beat = {}
 
-    def offer(self, step: int, metrics: Mapping[str, Any], metric: str) -> None:
-        """Keeps the task's present model, if that scores better."""
-        sign = sign_of(metric)
+    def offer(self, step: int, metrics: Mapping[str, Any], metric: str, sign: int) -> None:
+        """Keeps the task's present model, if `sign` times its score is higher."""
         if not sign * metrics[metric] > sign * self._to_beat.get(metric, -sign * math.inf):
             return
         self._to_beat = {metric: metrics[metric], "global_step": step, "data": self._causes}

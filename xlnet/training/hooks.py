@@ -3,12 +3,12 @@
 import abc
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from xlnet.errors import InputError
 from xlnet.settings import check_range
-from xlnet.training.best_model import BestModel
+from xlnet.training.best_model import BestModel, find_metric
 from xlnet.training.task import Batches, Input
 
 log = logging.getLogger(__name__)
@@ -73,8 +73,8 @@ class Evaluate(Hook):
     Args:
         data: What `task.input` returns for the held-out data.
         every: The steps between evaluations. By default, those of an epoch.
-        metric_for_best_model: The metric that decides, such as "eval_accuracy". Higher is better, unless its name
-            ends in loss, perplexity, error, mse, rmse or mae.
+        metric_for_best_model: The metric that decides, such as "eval_accuracy". The task's `metric_directions` says
+            which way is better.
         early_stopping_patience: Training ends after this many evaluations in a row without a better score. With no
             metric named, it goes by the task's first, as the flag does.
         restore_best: Whether a run with such a metric ends with the best weights, in the Estimator and in `model_dir`.
@@ -97,14 +97,9 @@ class Evaluate(Hook):
     def before_training(self, context: HookContext) -> None:
         self.every = self._every or context.steps_per_epoch
         batches, _ = context._prepare(self.data)  # so that bad data stops the run now
-        if self.patience and not self.metric:
-            if not (names := context._best.task.score_names()):
-                raise InputError(
-                    "`early_stopping_patience` needs `metric_for_best_model`, the metric to go by."
-                )
-            self.metric = names[0]
-        if self.metric:
-            context._best.require(evaluation=batches.settings, metric=self.metric.removeprefix("eval_"))
+        if self.metric or self.patience:
+            self.metric, self._sign = find_metric(context._best.task, self.metric)
+            context._best.require(evaluation_data=batches.settings, metric=self.metric.removeprefix("eval_"))
             context._should_restore_best |= self.restore_best
         if context.step and (context.step % self.every == 0 or context.step == context.train_steps):
             self.after_step(context)  # it follows the checkpoint, so a kill may have cut it short
@@ -113,10 +108,10 @@ class Evaluate(Hook):
         metrics = context.evaluate(self.data)
         if not self.metric:
             return
-        scores = [name for name, value in metrics.items() if isinstance(value, int | float)]
-        context._best.offer(
-            context.step, metrics, metric := find_metric("metric_for_best_model", self.metric, scores)
-        )
+        metric = self.metric if self.metric in metrics else f"eval_{self.metric}"
+        if metric not in metrics:
+            raise InputError(f"`metric_for_best_model` is {self.metric!r}; use one of {', '.join(metrics)}.")
+        context._best.offer(context.step, metrics, metric, self._sign)
         # Counting from the best step needs no state, so it survives a resume.
         waited = (context.step - (context._best.step or 0)) // self.every
         if self.patience and waited >= self.patience and context.step < context.train_steps:
@@ -124,11 +119,3 @@ class Evaluate(Hook):
                 "Stopping early at step %d: %s was best at step %s.", context.step, metric, context._best.step
             )
             context.stop()
-
-
-def find_metric(setting: str, name: str, known: Sequence[str]) -> str:
-    """Returns the known name, which may have eval_ in front."""
-    for candidate in (name, f"eval_{name}", name.removeprefix("eval_")):
-        if candidate in known:
-            return candidate
-    raise InputError(f"`{setting}` is {name!r}; use one of {', '.join(known)}.")

@@ -6,14 +6,14 @@ from xlnet.arrays import Arrays, Tensors, checked_finite, join
 from xlnet.lazy import ops
 from xlnet.progress import progress_bar
 from xlnet.training.config import RunConfig
-from xlnet.training.task import Batches, Task
+from xlnet.training.task import Batches, Task, check_batch_size
 
 
 class PredictStep:
     def __init__(self, task: Task, run: RunConfig, batch_size: int) -> None:
         self.engine = engine = run.connect()
         replica_batch_size = engine.replica_batch_size(batch_size)
-        task.check_batch_size(replica_batch_size)
+        check_batch_size(task, replica_batch_size)
         self.state = engine.recurrent_state(task.initial_state(replica_batch_size))
         self._infer = engine.compile_part(task.infer)
         weights = [weight.variable for weight in task.weights.values()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import dataclasses
+import functools
 import os
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from xlnet.settings import check_range
 from xlnet.training.optimizer import Weight
 
 Mode = Literal["train", "eval", "predict"]
+Direction = Literal["max", "min"]
 
 
 class Loss(NamedTuple):
@@ -86,6 +88,11 @@ class Task(abc.ABC):
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-8}
     weights: Mapping[str, Weight]  # set by the Estimator, from `build`
 
+    @functools.cached_property
+    def metric_directions(self) -> Mapping[str, Direction]:
+        """Whether the best model has the "max" or the "min" of each metric. The first is the default one."""
+        return {}
+
     @abc.abstractmethod
     def build(self, dtype_policy: str) -> Mapping[str, Any]:
         """Makes the model under a Keras dtype policy, and returns all of its variables by stable names.
@@ -104,14 +111,6 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def metrics(self, examples: Any, outputs: Arrays) -> dict[str, Any]:
         """Returns scores by name, from all examples and their outputs of `infer`, in input order."""
-
-    def build_for_loading(self, dtype_policy: str) -> Mapping[str, Any]:
-        """As `build`, where a checkpoint is going to replace every weight."""
-        return self.build(dtype_policy)
-
-    def score_names(self) -> Sequence[str]:
-        """Returns the metrics that may say which model is best, the default first."""
-        return ()
 
     def predictions(self, examples: Any, outputs: Arrays) -> Sequence[Any]:
         """Returns a result for each example: by default, a dict of its outputs of `infer`."""
@@ -162,9 +161,6 @@ class Task(abc.ABC):
         """Returns a context in which the gradient of `probe` is the squared norm of the looked-up rows' gradients."""
         return contextlib.nullcontext()
 
-    def check_batch_size(self, batch_size: int) -> None:  # noqa: B027
-        """Raises InputError if one replica can't take this many examples at a time."""
-
     def settings(self) -> dict[str, Any]:
         """Returns what a resumed run must agree with, as JSON values."""
         return {}
@@ -174,10 +170,6 @@ class Task(abc.ABC):
         if not for_training:
             raise InputError("there is no model to use. Train one, or name one with `init_checkpoint`.")
         return 0
-
-    @staticmethod  # noqa: B027
-    def check_model_dir(folder: str) -> None:
-        """Raises InputError if a new run would overwrite something in `folder`."""
 
     def save(self, folder: str, step: int | None, *, last_step: int | None = None) -> None:
         """Writes the model, with its weights last. Without a step, only what describes the checkpoints to come.
@@ -198,12 +190,17 @@ class Task(abc.ABC):
             weight.variable.assign(arrays[tf_checkpoints.WEIGHTS_SCOPE + name])
         return int(prefix.rpartition("-")[2])
 
-    def review(self, examples: Any, outputs: Arrays) -> list[Sequence[Any]]:
-        """Warns of signs that training has failed. Returns a header and the mistakes, the most confident first."""
-        return []
-
     def check_weights(self, step: int) -> None:  # noqa: B027
         """Raises DivergenceError, before a checkpoint is written, if the last update has ruined the weights."""
 
-    def after_evaluation(self, folder: str | None, step: int) -> None:  # noqa: B027
+    def after_evaluation(self, metrics: Mapping[str, Any], folder: str | None, step: int) -> None:  # noqa: B027
         """Keeps what an evaluation has found. `folder` holds the evaluated model, if that may be changed."""
+
+
+def check_batch_size(task: Task, batch_size: int) -> None:
+    """Raises InputError if one replica can't take this many examples at a time."""
+    if batch_size % task.examples_kept_together:
+        raise InputError(
+            "with `bi_data` every second example is reversed, so each replica and micro-batch needs an even "
+            f"number of examples, not {batch_size}. Change the batch size, or set `bi_data=False`."
+        )

@@ -14,7 +14,7 @@ from xlnet.lazy import keras, ops
 from xlnet.training.config import RunConfig
 from xlnet.training.loss_scale import LossScale
 from xlnet.training.optimizer import Gradients, Optimizer, OptimizerConfig
-from xlnet.training.task import Loss, Task
+from xlnet.training.task import Loss, Task, check_batch_size
 
 _SEED_MULTIPLIER = 0x2C9277B5  # odd, and large enough to carry each part into all 32 bits
 
@@ -37,7 +37,7 @@ class TrainStep:
                 f"`grad_accum_steps={run.grad_accum_steps}` doesn't divide the {replica_batch_size} examples of "
                 "each device; change it or the batch size."
             )
-        task.check_batch_size(replica_batch_size // run.grad_accum_steps)
+        check_batch_size(task, replica_batch_size // run.grad_accum_steps)
         self.state = engine.recurrent_state(task.initial_state(replica_batch_size))
         defaults: dict[str, Any] = {
             name: value for name, value in task.optimizer_defaults.items() if getattr(optimizer, name) is None

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import heads, native
+from xlnet.modeling.checkpoints.heads import StoredHead
 from xlnet.modeling.checkpoints.native import ModelDescription
 
 log = logging.getLogger(__name__)
@@ -17,13 +18,6 @@ log = logging.getLogger(__name__)
 Settings = Mapping[str, Any]
 
 # From native names to Hugging Face's.
-_CLASSES = {
-    "pretraining": "XLNetLMHeadModel",
-    "classification": "XLNetForSequenceClassification",
-    "race": "XLNetForMultipleChoice",
-    "squad": "XLNetForQuestionAnswering",
-    "tagging": "XLNetForTokenClassification",
-}
 _PROBLEMS = {
     "classes": "single_label_classification",
     "multi_label": "multi_label_classification",
@@ -35,14 +29,7 @@ _NATIVE_ACTIVATIONS = {hf_name: name for name, hf_name in _ACTIVATIONS.items()} 
     "gelu_pytorch_tanh": "gelu",
     "gelu_python": "gelu_exact",
 }
-_HEADS = {
-    "pretraining": "lm",
-    "race": "choice",
-    "squad": "span",
-    "tagging": "tags",
-}  # a classifier's task names its own
-SIMPLE_SPAN, _SIMPLE_CLASS = "simple_span", "XLNetForQuestionAnsweringSimple"
-_SUMMARISED = ("classification", "race")
+_CLASSIFIER = "classification_huggingface"
 
 
 class _Schema(msgspec.Struct):
@@ -73,16 +60,16 @@ def check(content: Settings, path: str) -> None:
         )
 
 
-def parse(content: Settings, path: str) -> tuple[ModelDescription, str | None]:
-    """Returns the description, and the native name of the head among the weights, if it is usable."""
+def parse(content: Settings, path: str) -> tuple[ModelDescription, StoredHead | None]:
+    """Returns the description, and the head among the weights, if it is usable."""
     metadata = native_metadata(content)
     description = native.parse_foreign(_architecture(content, path), metadata, path)
     task = _task(content, path)
     if metadata is None:
-        return dataclasses.replace(description, task=task), _head_of(task)
+        return dataclasses.replace(description, task=task), heads.head_of(task)
     if task.get("labels") and description.task.get("labels"):  # people rename classes by editing id2label
         description = dataclasses.replace(description, task={**description.task, "labels": task["labels"]})
-    return description, metadata.get("head") and str(metadata["head"])
+    return description, heads.head_named(str(metadata.get("head")))
 
 
 def native_metadata(content: Settings) -> Any:
@@ -91,7 +78,7 @@ def native_metadata(content: Settings) -> Any:
 
 
 def compose(
-    description: ModelDescription, weights: Mapping[str, np.ndarray], head: str | None
+    description: ModelDescription, weights: Mapping[str, np.ndarray], head: StoredHead | None
 ) -> dict[str, Any]:
     """Returns the content of config.json for the class that has `head`."""
     config, task = description.config, description.task
@@ -101,65 +88,41 @@ def compose(
             f"transformers needs n_head * d_head = d_model, and this model has {config.n_head} * "
             f"{config.d_head} and {config.d_model}. Convert it to another format."
         )
-    kind = task_of(head)["kind"] if head else ""
     content: dict[str, Any] = {
         "model_type": "xlnet",
-        "architectures": [_SIMPLE_CLASS if head == SIMPLE_SPAN else _CLASSES.get(kind, "XLNetModel")],
+        "architectures": [head.hf_class if head else "XLNetModel"],
         **vars(config),
     }
     content["vocab_size"] = content.pop("n_token")
     content |= {"ff_activation": _ACTIVATIONS[config.ff_activation], "untie_r": True}
     content["mem_len"] = task.get("mem_len") or None
-    if kind in _SUMMARISED:
+    if head and head.is_pooled:
         content |= _summary_settings(task, is_projected="projection/kernel" in weights)
-    if head and kind == "classification":
-        content["problem_type"] = _PROBLEMS[task.get("problem") or task_of(head)["problem"]]
-    if head and kind in ("classification", "tagging"):
-        labels = task.get("labels") or _placeholders(weights[f"{head}/kernel"].shape[-1])
+    if head and head.kind == "classification":
+        content["problem_type"] = _PROBLEMS[task.get("problem") or head.task["problem"]]
+    if head and head.has_labels:
+        labels = task.get("labels") or _placeholders(weights[f"{head.name}/kernel"].shape[-1])
         content["id2label"] = dict(enumerate(labels))
         content["label2id"] = {label: index for index, label in enumerate(labels)}
     corrections = {} if config.untie_r else {"untie_r": False}
-    return content | native.foreign_notes(description, head=head, **corrections)
+    return content | native.foreign_notes(description, head=head and head.name, **corrections)
 
 
-def task_heads(weights: Mapping[str, np.ndarray]) -> list[str]:
-    """Returns the names of the heads among `weights` that each serve one task."""
-    heads = {name.partition("/")[0] for name in weights if name.endswith("/bias")}
-    return sorted(
-        h
-        for h in heads
-        if h in (*_HEADS.values(), SIMPLE_SPAN) or h.startswith(("classification_", "regression_"))
-    )
-
-
-def task_of(head: str) -> dict[str, Any]:
-    """Returns what a head's name tells of its task: the `kind`, and a classifier's `head` and `problem`."""
-    if head == SIMPLE_SPAN:
-        return {"kind": "squad", "head": head}
-    if kind := _key_of(head, _HEADS):
-        return {"kind": kind}
-    problem = "regression" if head.startswith("regression_") else "classes"
-    return {"kind": "classification", "head": head, "problem": problem}
-
-
-def choose_head(task: Settings, weights: Mapping[str, np.ndarray]) -> str | None:
+def choose_head(task: Settings, weights: Mapping[str, np.ndarray]) -> StoredHead | None:
     """Returns the one head that transformers gets: the task's, or the only fine-tuned one, or the LM's."""
-    heads = task_heads(weights)
-    fine_tuned = [head for head in heads if head != "lm"]
-    head = _head_of(task)
-    if head not in heads:
-        head = fine_tuned[0] if len(fine_tuned) == 1 else "lm" if "lm" in heads else None
+    fine_tuned, head = heads.fine_tuned_heads(weights), heads.head_of(task)
+    language_model = heads.LANGUAGE_MODEL if "lm/bias" in weights else None
+    if not head or head not in (language_model, *fine_tuned.values()):
+        head = next(iter(fine_tuned.values())) if len(fine_tuned) == 1 else language_model
         if len(fine_tuned) > 1:
-            log.warning("transformers takes one head a model; `head` chooses among %s.", ", ".join(heads))
+            log.warning(
+                "transformers takes one head a model; `head` chooses among %s.", ", ".join(fine_tuned)
+            )
     summary = task.get("summary_type") or ("attn" if "pooling/query" in weights else "last")
-    if head and task_of(head)["kind"] in _SUMMARISED and summary == "attn":
-        log.warning("transformers has no attn summary, so it gets the backbone without %s.", head)
+    if head and head.is_pooled and summary == "attn":
+        log.warning("transformers has no attn summary, so it gets the backbone without %s.", head.name)
         return None
     return head
-
-
-def _head_of(task: Settings) -> str | None:
-    return task.get("head") or _HEADS.get(task.get("kind", ""))
 
 
 def _summary_settings(task: Settings, *, is_projected: bool) -> dict[str, Any]:
@@ -187,13 +150,11 @@ def _architecture(content: Settings, path: str) -> dict[str, Any]:
 
 def _task(content: Settings, path: str) -> dict[str, Any]:
     hf_class, *_ = content.get("architectures") or [None]
-    if str(hf_class).removeprefix("TF") == _SIMPLE_CLASS:
-        return task_of(SIMPLE_SPAN) | {"abstains": False}  # as in transformers' pipeline
-    kind = _key_of(str(hf_class).removeprefix("TF"), _CLASSES)
-    if kind == "tagging":
-        return {"kind": kind, **_labels(content, path)}
-    if kind not in _SUMMARISED:
-        return {"kind": kind} if kind else {}
+    known = {each.hf_class: each for each in (*heads.fixed_heads(), heads.head_named(_CLASSIFIER)) if each}
+    if not (head := known.get(str(hf_class).removeprefix("TF"))):
+        return {}
+    if not head.is_pooled:
+        return head.task | (_labels(content, path) if head.has_labels else {})
     summary, is_projected = content.get("summary_type", "last"), content.get("summary_use_proj", True)
     activation = content.get("summary_activation", "tanh") or "linear"
     if summary not in ("last", "first", "mean") or activation != ("tanh" if is_projected else "linear"):
@@ -204,8 +165,8 @@ def _task(content: Settings, path: str) -> dict[str, Any]:
             activation,
         )
         return {}
-    task = {"kind": kind, "summary_type": summary, "use_summ_proj": is_projected}
-    return task | _classes(content, path) if kind == "classification" else task
+    task = {"kind": head.kind, "summary_type": summary, "use_summ_proj": is_projected}
+    return task | _classes(content, path) if head.has_labels else task
 
 
 def _labels(content: Settings, path: str) -> dict[str, Any]:
@@ -222,7 +183,7 @@ def _classes(content: Settings, path: str) -> dict[str, Any]:
     problem = _key_of(content.get("problem_type"), _PROBLEMS) or ("regression" if count == 1 else "classes")
     if problem == "regression":
         return {"head": "regression_huggingface", "problem": problem, "labels": []}
-    return {"head": "classification_huggingface", "problem": problem, **named}
+    return {"head": _CLASSIFIER, "problem": problem, **named}
 
 
 def _placeholders(count: int) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
+from xlnet.modeling.checkpoints.heads import StoredHead, dense_names, fixed_heads, norm_names
 from xlnet.modeling.config import XLNetConfig
 from xlnet.modeling.weights import Renaming
 
@@ -16,14 +17,6 @@ log = logging.getLogger(__name__)
 MASK_EMBEDDING = "lm/mask_embedding"
 _EMBEDDING = "backbone/embedding"
 _BIASES = ("content", "position", "segment")
-
-
-def _dense(native: str, hf: str) -> dict[str, str]:
-    return {f"{native}/kernel": f"{hf}.weight", f"{native}/bias": f"{hf}.bias"}
-
-
-def _norm(native: str, hf: str) -> dict[str, str]:
-    return {f"{native}/gamma": f"{hf}.weight", f"{native}/beta": f"{hf}.bias"}
 
 
 # Under "transformer." in a model with a head.
@@ -39,39 +32,24 @@ _BACKBONE = {
     "backbone/layer_{}/attention/biases/position": "layer.{}.rel_attn.r_r_bias",
     "backbone/layer_{}/attention/biases/segment": "layer.{}.rel_attn.r_s_bias",
     "backbone/layer_{}/attention/segments/embedding": "layer.{}.rel_attn.seg_embed",
-    **_norm("backbone/layer_{}/attention_norm", "layer.{}.rel_attn.layer_norm"),
-    **_dense("backbone/layer_{}/feed_forward/expand", "layer.{}.ff.layer_1"),
-    **_dense("backbone/layer_{}/feed_forward/contract", "layer.{}.ff.layer_2"),
-    **_norm("backbone/layer_{}/output_norm", "layer.{}.ff.layer_norm"),
-}
-_HEADS = {
-    "lm": {"lm/bias": "lm_loss.bias"},
-    "tags": _dense("tags", "classifier"),
-    "simple_span": _dense("simple_span", "qa_outputs"),
-    "span": {
-        **_dense("span/start", "start_logits.dense"),
-        **_dense("span/end_hidden", "end_logits.dense_0"),
-        **_norm("span/end_norm", "end_logits.LayerNorm"),
-        **_dense("span/end", "end_logits.dense_1"),
-        **_dense("span/no_answer_hidden", "answer_class.dense_0"),
-        **_dense("span/no_answer", "answer_class.dense_1"),
-    },
+    **norm_names("backbone/layer_{}/attention_norm", "layer.{}.rel_attn.layer_norm"),
+    **dense_names("backbone/layer_{}/feed_forward/expand", "layer.{}.ff.layer_1"),
+    **dense_names("backbone/layer_{}/feed_forward/contract", "layer.{}.ff.layer_2"),
+    **norm_names("backbone/layer_{}/output_norm", "layer.{}.ff.layer_norm"),
 }
 
 
-def _head_names(head: str | None) -> dict[str, str]:
-    if head is None:
-        return {}
-    return _HEADS.get(head) or _dense("projection", "sequence_summary.summary") | _dense(head, "logits_proj")
-
-
-def from_huggingface(arrays: Mapping[str, np.ndarray], head: str | None, source: str) -> Arrays:
+def from_huggingface(arrays: Mapping[str, np.ndarray], head: StoredHead | None, source: str) -> Arrays:
     """Converts weights with PyTorch's names, under any prefix, to native names and shapes.
 
-    `head` is the native name of the head that the config announces.
+    `head` is the one that the config announces.
     Unknown names are kept, so that loading reports them, and refuses those inside the backbone.
     """
-    names = Renaming(_BACKBONE | _HEADS["lm"] | _HEADS["span"] | _head_names(head))
+    table = dict(_BACKBONE)
+    for each in fixed_heads():
+        if not (each.is_pooled or each.has_labels):  # its names leave no doubt of what it is
+            table |= each.hf_names
+    names = Renaming(table | dict(head.hf_names if head else {}))
     weights: Arrays = {}
     for hf_name, array in arrays.items():
         parts = hf_name.split(".")
@@ -87,7 +65,7 @@ def from_huggingface(arrays: Mapping[str, np.ndarray], head: str | None, source:
 
 
 def to_huggingface(
-    weights: Mapping[str, np.ndarray], config: XLNetConfig, head: str | None
+    weights: Mapping[str, np.ndarray], config: XLNetConfig, head: StoredHead | None
 ) -> tuple[Arrays, Arrays]:
     """Returns what the class with `head` loads, under its names, and the other heads, under native ones."""
     weights = dict(weights) if config.untie_r else _untied(weights, config)
@@ -96,7 +74,8 @@ def to_huggingface(
             "The model has no mask_emb. transformers asks for one even where it is unused, and gets zeros."
         )
         weights[MASK_EMBEDDING] = np.zeros((1, 1, config.d_model), np.float32)
-    names = Renaming({native: f"transformer.{hf}" for native, hf in _BACKBONE.items()} | _head_names(head))
+    table = {native: f"transformer.{hf}" for native, hf in _BACKBONE.items()}
+    names = Renaming(table | dict(head.hf_names if head else {}))
     arrays, others = {}, {}
     for name, array in weights.items():
         if hf_name := names.from_native(name):

@@ -9,7 +9,7 @@ from tests.helpers.trained_models import MOODS, tiny_setup
 from xlnet.data_utils.finetuning.batches import prediction_batches, training_batches
 from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.tasks import classification
-from xlnet.tasks.inputs import default_buckets
+from xlnet.tasks.inputs import InputOptions, write_features
 from xlnet.training.task import InputContext
 
 BUCKETS = [6, 10, 16]
@@ -21,8 +21,10 @@ def cached(folder, for_training):
         "train" if for_training else "eval",
     )
     data = classification.Dataset(["." * (1 + i) for i in range(11)], [MOODS[i % 2] for i in range(11)])
-    features = task.feature_files(task.input(data, batch_size=4, output_dir=folder), InputContext(mode))
-    return features, functools.partial(task.layout(data, mode).decode, buckets=BUCKETS)
+    features = write_features(
+        task, task.examples(data, mode), InputOptions(output_dir=folder), InputContext(mode)
+    )
+    return features, functools.partial(features.layout.decode, buckets=BUCKETS)
 
 
 def test_a_pair_is_laid_out_as_in_the_release():
@@ -42,7 +44,7 @@ def test_a_pair_loses_pieces_from_the_longer_text_and_from_b_on_a_tie(first, sec
 
 
 def test_the_default_buckets_are_few_and_end_at_the_limit():
-    assert [default_buckets(length) for length in (10, 50, 128)] == [
+    assert [InputOptions().buckets(length) for length in (10, 50, 128)] == [
         [10],
         [16, 24, 50],
         [16, 32, 48, 64, 128],

@@ -20,6 +20,7 @@ from tests.helpers import shortcuts
 from tests.helpers.networks import enter_private_network
 from tests.helpers.tpu import checks, clusters
 from xlnet import main
+from xlnet.cli import process
 
 _FIRST_PORT = 20470
 
@@ -118,7 +119,7 @@ def _without_grappler():
 
 
 if __name__ == "__main__":
-    main.prepare_process([])
+    process.prepare({"backend": None})
     shortcuts.trace_without_stacks()
     shortcuts.end_iterators_at_once()
     tpu = StandInTPU(hosts=int(sys.argv[1]))

@@ -116,10 +116,9 @@ def test_a_joint_model_serves_each_task_alone_and_goes_on_to_another(xlnet_comma
 
 
 def test_the_ranking_loss_is_a_softmax_over_the_two_sentences():
-    losses = task_of("qnli", formulation="ranking").pair_losses(
-        tf.math.log([3.0, 1]), tf.math.log([1.0, 9]), True
-    )
-    assert_allclose(losses, [-math.log(3 / 4), -math.log(1 / 10)], rtol=1e-6)
+    task, ids = task_of("qnli", formulation="ranking"), tf.ones([2, 2, 3], tf.int32)
+    task.model = lambda inputs, seed: tf.math.log([[6.0, 2], [1, 1], [1, 1], [9, 1]])  # odds of 3, 1, 1 and 9
+    assert_allclose(task.loss({"token_ids": ids}, None).total, -math.log(3 / 4) - math.log(1 / 10), rtol=1e-6)
 
 
 def test_the_kocijan_loss_is_the_one_worked_out_by_hand():

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import pytest
@@ -8,6 +9,7 @@ from xlnet import Tokenizer
 from xlnet.data_utils.finetuning.batches import prediction_batches, training_batches
 from xlnet.symbols import CLS_ID, SEP_ID
 from xlnet.tasks import race
+from xlnet.tasks.inputs import InputOptions, write_features
 from xlnet.tasks.race.data import Question
 from xlnet.training.task import InputContext
 
@@ -22,8 +24,8 @@ def cached(folder, max_seq_length, max_qa_length, questions=(QUESTION,)):
         race.Dataset(),
     )
     data += questions
-    features = task.feature_files(task.input(data, batch_size=1, output_dir=folder), InputContext("eval"))
-    return features, task.layout([QUESTION._replace(options="abc")], "eval").decode
+    features = write_features(task, data, InputOptions(output_dir=folder), InputContext("eval"))
+    return features, dataclasses.replace(features.layout, options=3).decode
 
 
 @pytest.mark.parametrize(("max_seq_length", "max_qa_length"), [(64, 64), (64, 2), (9, 3), (5, 64)])
@@ -60,4 +62,4 @@ def test_with_one_bucket_every_shape_is_static(tmp_path):
 def test_the_cache_follows_the_settings_and_the_answers(tmp_path):
     made = [cached(tmp_path, 16, 8), cached(tmp_path, 16, 7), cached(tmp_path, 15, 8)]
     made.append(cached(tmp_path, 16, 8, questions=[QUESTION._replace(answer=0)]))
-    assert len({features.fingerprint for features, _ in made}) == 4
+    assert len({features.paths for features, _ in made}) == 4

@@ -7,6 +7,7 @@ from tests.helpers.models import tiny_config
 from xlnet.modeling.config import SUMMARY_TYPES, XLNetOptions
 from xlnet.tasks import race
 from xlnet.tasks.race.data import Question
+from xlnet.tasks.race.outputs import write_predictions
 from xlnet.tasks.setup import ModelSetup
 
 
@@ -62,7 +63,7 @@ def test_predictions_leave_missing_options_empty_and_ids_stay_text(tmp_path):
     task, questions = race.Task(setup=ModelSetup(tiny_config())), race.Dataset()
     questions += [Question("=1+1", "", "", ("x", "y")), Question("a\tb", "", "", ("x", "y", "z"))]
     predictions = task.predictions(questions, {"logits": np.log([[1, 3, 9, 9], [2, 1, 1, 9]])})
-    task.write_predictions(tmp_path, questions, predictions)
+    write_predictions(task, tmp_path, questions, predictions)
     assert (tmp_path / "predictions.tsv").read_text().splitlines() == [
         "id\tprediction\tA\tB\tC",
         "'=1+1\tB\t0.25\t0.75\t",

@@ -16,15 +16,14 @@ from tests.helpers.vocabularies import small_vocabulary
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.tasks import squad
+from xlnet.tasks.inputs import write_features
 from xlnet.tasks.squad.data import Answer, Question
-from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_questions
-from xlnet.tasks.squad.features import DocSpanEncoder, DocSpanLayout
+from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
 from xlnet.tasks.squad.records import RecordFolder
 from xlnet.training.task import InputContext
 
 STORED = Path(__file__).parents[2] / "stored"
 CONFIG = DocSpanConfig(max_seq_length=16, max_query_length=4, doc_stride=3)
-ENCODER = DocSpanEncoder(Tokenizer(small_vocabulary()), CONFIG)
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def questions(tmp_path):
 
 @pytest.fixture
 def records(tmp_path):
-    return RecordFolder(str(tmp_path / "out"))
+    return RecordFolder(str(tmp_path / "out"), Tokenizer(small_vocabulary()), CONFIG)
 
 
 def cached(folder, questions):
@@ -42,7 +41,7 @@ def cached(folder, questions):
     data += questions
     source, context = task.input(data, batch_size=1, output_dir=folder), InputContext("train")
     task.batches(source, context)
-    return task.feature_files(source, context)
+    return write_features(task, data, source.options, context)
 
 
 def examples_in(*paths):
@@ -55,8 +54,8 @@ def examples_in(*paths):
 
 
 def rows_of(features):
-    batch = DocSpanLayout().decode(tf.constant(list(examples_in(*features.paths).elements())), [16])
-    columns = (values.numpy().tolist() for name, values in batch.items() if name != "index")
+    batch = features.layout.decode(tf.constant(list(examples_in(*features.paths).elements())), [16])
+    columns = (values.numpy().tolist() for name, values in sorted(batch.items()) if name != "index")
     return sorted(zip(*columns, strict=True))
 
 
@@ -78,7 +77,7 @@ def test_the_tokens_of_any_words_give_back_that_slice_of_the_context(words, data
     last = data.draw(st.integers(first, len(words) - 1))
     answer = Answer(" \n".join(words[first : last + 1]), sum(len(word) + 2 for word in words[:first]))
     question = Question("x", "Who?", " \n".join(words), (answer,))
-    [item] = tokenize_questions([question], Tokenizer(small_vocabulary()), CONFIG)
+    item = tokenize_question(question, Tokenizer(small_vocabulary()), CONFIG)
     assert item.paragraph.text_of(*item.paragraph.tokens_of(answer)) == answer.text
     assert all(piece in item.doc_spans[best] for piece, best in enumerate(item.max_context_spans()))
 
@@ -92,46 +91,46 @@ def test_an_answer_that_no_window_holds_is_counted(tmp_path, caplog):
 
 
 def test_shards_hold_the_same_rows_as_the_cache_once_all_are_there(records, questions, tmp_path):
-    records.write(ENCODER, questions, 0, 2)
-    assert records.made_from(ENCODER, questions) is None
+    records.write(questions, 0, 2)
+    assert records.made_from(questions) is None
     with pytest.raises(InputError, match=r"`num_proc=2`.*`proc_id` \[0\]"):
-        records.find(ENCODER)
-    records.write(ENCODER, questions, 1, 2)
+        records.find()
+    records.write(questions, 1, 2)
     features = cached(tmp_path, questions)
-    assert records.made_from(ENCODER, questions) == records.find(ENCODER)
-    assert records.find(ENCODER).count == features.count > len(questions)
-    assert rows_of(records.find(ENCODER)) == rows_of(features)
+    assert records.made_from(questions) == records.find()
+    assert records.find().count == features.count > len(questions)
+    assert rows_of(records.find()) == rows_of(features)
 
 
 def test_stale_records_are_never_used(records, questions):
     for proc_id in range(2):
-        records.write(ENCODER, questions, proc_id, 2)
-    assert records.made_from(ENCODER, questions[1:]) is None
-    path = records.write(ENCODER, questions[1:])
-    assert records.made_from(ENCODER, questions[1:]).paths == (path,)
+        records.write(questions, proc_id, 2)
+    assert records.made_from(questions[1:]) is None
+    path = records.write(questions[1:])
+    assert records.made_from(questions[1:]).paths == (path,)
     with pytest.raises(InputError, match="different runs"):
-        records.find(ENCODER)
+        records.find()
 
 
 def test_records_that_are_cut_short_are_refused(records, questions):
-    path = Path(records.write(ENCODER, questions))
+    path = Path(records.write(questions))
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="but was written with"):
-        records.find(ENCODER)
+        records.find()
     Path(f"{path}.json").unlink()
     with pytest.raises(InputError, match="is damaged"):
-        records.find(ENCODER)
+        records.find()
 
 
 def test_stored_records_of_version_1_are_read_and_a_newer_version_is_refused(tmp_path):
     folder = shutil.copytree(STORED / "squad-records-v1", tmp_path / "records")
     tokenizer = Tokenizer.from_file(STORED / "records-v1/tfrecords/spiece.model")
-    records, encoder = RecordFolder(str(folder)), DocSpanEncoder(tokenizer, CONFIG)
-    assert len(rows_of(records.find(encoder))) == records.find(encoder).count > 0
+    records = RecordFolder(str(folder), tokenizer, CONFIG)
+    assert len(rows_of(records.find())) == records.find().count > 0
     [note] = folder.glob("*.json")
     note.write_text(json.dumps(json.loads(note.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match="format version 2"):
-        records.find(encoder)
+        records.find()
 
 
 def test_do_prepro_writes_the_records_of_the_release(xlnet_command, shared, tmp_path):

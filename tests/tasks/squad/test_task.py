@@ -12,8 +12,8 @@ from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.tasks import squad
 from xlnet.tasks.setup import ModelSetup
 from xlnet.tasks.squad.data import Answer, Question
-from xlnet.tasks.squad.decoding import BeamConfig, Candidate, QuestionPrediction, decode_answers
-from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_questions
+from xlnet.tasks.squad.decoding import Candidate, QuestionPrediction, decode_answers
+from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
 from xlnet.tasks.squad.metrics import best_scores, names_for, official_scores, score_answer
 
 
@@ -46,16 +46,16 @@ def test_both_steps_give_finite_float32_outputs(policy):
     assert outputs["end_top_index"].shape == (2, 9, 2)
 
 
-def read_one(starts, ends, context="16 19  17\n19 20 19", **beam):
+def read_one(starts, ends, context="16 19  17\n19 20 19", max_answer_length=64):
     """Two windows, of pieces 0 to 3 and 2 to 5. Each start has one end, and is likelier than the next."""
     question = question_with(context=context)
     config = DocSpanConfig(max_seq_length=8, max_query_length=1, doc_stride=2)
-    [item] = tokenize_questions([question], Tokenizer(small_vocabulary()), config)
+    item = tokenize_question(question, Tokenizer(small_vocabulary()), config)
     assert item.doc_spans == [range(4), range(2, 6)]
     log_probs = -np.arange(np.size(starts), dtype=float).reshape(2, -1)
     outputs = {"start_top_index": np.array(starts), "start_top_log_probs": log_probs}
     outputs |= {"end_top_index": np.array(ends)[..., None], "end_top_log_probs": 0 * log_probs[..., None]}
-    [reading] = decode_answers([item], outputs | {"cls_logits": np.array([2.0, -1.0])}, BeamConfig(**beam))
+    [reading] = decode_answers([item], outputs | {"cls_logits": np.array([2.0, -1.0])}, max_answer_length, 5)
     assert reading.null_odds == -1
     return {candidate.text: candidate.probability for candidate in reading.candidates}
 

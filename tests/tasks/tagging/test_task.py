@@ -11,7 +11,6 @@ from tests.helpers.jobs import job_flags, results_of
 from tests.helpers.pretraining_runs import EXACT, as_arguments, weights_of
 from tests.helpers.trained_models import tiny_setup
 from xlnet import main
-from xlnet.data_utils.finetuning.cache import Stats
 from xlnet.tasks import tagging
 
 
@@ -21,9 +20,7 @@ from xlnet.tasks import tagging
 )
 def test_each_word_is_tagged_once_at_its_first_token(words, length):
     task = tagging.Task(setup=tiny_setup(), labels=[*map(str, range(30))], max_seq_length=length)
-    features = list(
-        task.encode(tagging.Dataset([{"tokens": words, "tags": task.labels[: len(words)]}]), Stats())
-    )
+    features = task.features(*tagging.Dataset([{"tokens": words, "tags": task.labels[: len(words)]}]))
     assert max(len(each["token_ids"]) for each in features) <= length
     tagged = [
         (tag - 1, token)

@@ -5,8 +5,8 @@ through all tasks, so an example's label also says whose head it is for.
 """
 
 import dataclasses
-import os
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from xlnet.tasks.classification.builtin import find_task
 from xlnet.tasks.classification.data import Dataset
 from xlnet.tasks.classification.labels import Example, Labels
 from xlnet.tasks.classification.task import ClassificationTask
-from xlnet.tasks.finetuning import FineTuningTask, Prediction
-from xlnet.training.task import Loss, Mode
+from xlnet.tasks.finetuning import Prediction
+from xlnet.training.task import Direction, Loss, Mode
 
 MEAN_SCORE = "eval_mean"  # of each task's first metric
 
@@ -46,7 +46,6 @@ class JointTask(ClassificationTask):
         self._task_of_label = np.repeat(
             range(len(self._parts)), [part.labels.outputs for part in self._parts]
         )
-        self.metric_names = (MEAN_SCORE,)
 
     @staticmethod
     def labels_of(task_name: str) -> Labels:
@@ -74,7 +73,7 @@ class JointTask(ClassificationTask):
         losses = ops.sparse_categorical_crossentropy(label, logits, from_logits=True)
         return Loss(ops.sum(losses), ops.size(losses))
 
-    def examples(self, data: Any) -> _JointExamples:
+    def examples(self, data: Any, mode: Mode) -> _JointExamples:
         """Returns all tasks' examples in turn. One without a label gets its task's first."""
         if not (
             isinstance(data, Sequence)
@@ -83,34 +82,30 @@ class JointTask(ClassificationTask):
         ):
             raise InputError(f"joint training takes a list of Datasets, one for each of {self.task_name}.")
         joined = _JointExamples()
-        joined.by_task = [part.examples(each) for part, each in zip(self.parts, data, strict=True)]
+        joined.by_task = [part.examples(each, mode) for part, each in zip(self.parts, data, strict=True)]
         for number, examples in enumerate(joined.by_task):
             first = int(self._task_of_label.searchsorted(number))
             joined += [example._replace(label=first + (example.label or 0)) for example in examples]  # type: ignore[operator]
         return joined
 
-    def check_examples(self, examples: Any, mode: Mode) -> None:
+    def adapt(self, examples: Any) -> None:
         for part, own in zip(self.parts, examples.by_task, strict=True):
-            part.check_examples(own, mode)
+            part.adapt(own)
+
+    @functools.cached_property
+    def metric_directions(self) -> Mapping[str, Direction]:
+        directions: dict[str, Direction] = {MEAN_SCORE: "max"}
+        for part in self.parts:
+            directions |= _named(part, part.metric_directions)
+        return directions
 
     def metrics(self, examples: Any, outputs: Arrays) -> dict[str, Any]:
-        metrics, firsts = {}, []
+        metrics, firsts = dict[str, Any](), []
         for part, own, logits in self._by_task(examples, outputs):
             scores = part.metrics(own, logits)
             firsts.append(scores[part.metric_names[0]])
-            for name in (*part.metric_names, "eval_loss"):
-                metrics[name.replace("eval", f"eval_{part.task_name}", 1)] = scores[name]
+            metrics |= _named(part, scores)
         return metrics | {MEAN_SCORE: float(np.mean(firsts))}
-
-    def score_names(self) -> Sequence[str]:
-        return MEAN_SCORE, *(
-            name.replace("eval", f"eval_{part.task_name}", 1)
-            for part in self.parts
-            for name in part.score_names()
-        )
-
-    def review(self, examples: Any, outputs: Arrays) -> list[Sequence[Any]]:
-        return []  # each task has other labels, so one table can't hold their mistakes
 
     def predictions(self, examples: Any, outputs: Arrays) -> list[Prediction]:
         return [
@@ -118,20 +113,6 @@ class JointTask(ClassificationTask):
             for part, own, logits in self._by_task(examples, outputs)
             for each in part.predictions(own, logits)
         ]
-
-    def write_predictions(
-        self, folder: str | os.PathLike[str], data: Any, predictions: Sequence[Prediction]
-    ) -> list[str]:
-        paths = []
-        for part, own in zip(self.parts, data, strict=True):
-            paths += part.write_predictions(folder, own, predictions[: len(own)])
-            predictions = predictions[len(own) :]
-        return paths
-
-    def for_serving(self) -> FineTuningTask:
-        raise InputError(
-            "a SavedModel holds one head; export it with xlnet.load(model_dir, head=...).export."
-        )
 
     def _by_task(
         self, examples: _JointExamples, outputs: Arrays
@@ -141,3 +122,10 @@ class JointTask(ClassificationTask):
             zip(self.parts, examples.by_task, all_logits, strict=True)
         ):
             yield part, own, {"logits": logits[:, self._task_of_label == number]}
+
+
+def _named(part: ClassificationTask, by_metric: Mapping[str, Any]) -> dict[str, Any]:
+    """Puts the task's name into those of its metrics."""
+    return {
+        name.replace("eval", f"eval_{part.task_name}", 1): by_metric[name] for name in part.metric_directions
+    }

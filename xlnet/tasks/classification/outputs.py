@@ -1,21 +1,27 @@
 """Predictions, and their files: the release's, GLUE's submission, and a table for a user's own file."""
 
+from __future__ import annotations
+
 import itertools
 import json
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xlnet import files
-from xlnet.arrays import softmax
+from xlnet.arrays import Arrays, softmax
 from xlnet.data_utils.io.tsv import as_cell, write_tsv
-from xlnet.tasks.classification.builtin import BuiltinTask
+from xlnet.tasks.baselines import warn_of_baselines
+from xlnet.tasks.classification.builtin import TASKS, BuiltinTask
 from xlnet.tasks.classification.labels import Examples, Labels
 from xlnet.tasks.classification.metrics import decide
 from xlnet.tasks.finetuning import Prediction
+
+if TYPE_CHECKING:
+    from xlnet.tasks.classification.task import ClassificationTask
 
 _SIMILARITY_RANGE = (0, 5)  # GLUE's server refuses other STS-B scores
 
@@ -34,6 +40,34 @@ def as_predictions(logits: ArrayLike, labels: Labels, threshold: float = 0.0) ->
         Prediction(label, dict(zip(labels, shares, strict=True)), own)
         for label, shares, own in zip(chosen, probabilities.tolist(), logits.tolist(), strict=True)
     ]
+
+
+def write_predictions(
+    task: ClassificationTask, folder: str, data: Any, predictions: Sequence[Prediction]
+) -> list[str]:
+    paths = []
+    for part, own in zip(task.parts, data if len(task.parts) > 1 else [data], strict=True):
+        if own.task_name:
+            paths += write_task_predictions(folder, TASKS[own.task_name], predictions[: len(own)])
+        else:
+            ids = [each.id for each in own.examples(part.labels)] if own.has_ids else []
+            paths += write_file_predictions(folder, part.labels, predictions, ids)
+        predictions = predictions[len(own) :]
+    return paths
+
+
+def review(task: ClassificationTask, examples: Examples, outputs: Arrays) -> list[Sequence[Any]]:
+    """Warns if the model has learnt no more than the classes' frequencies, and returns its mistakes."""
+    if len(task.parts) > 1:  # each has other labels, so one table can't hold their mistakes
+        return []
+    labels = task.labels
+    if labels.problem == "classes":
+        predicted = decide(task.logits(examples, outputs), labels, task.predict_threshold)
+        remedy = (
+            "" if task.class_weight else "`class_weight=balanced`, "
+        ) + "more steps or another `learning_rate`"
+        warn_of_baselines(labels.targets(examples).astype(int), predicted, labels.names, remedy)
+    return mistakes(examples, task.predictions(examples, outputs), labels)
 
 
 def write_task_predictions(folder: str, task: BuiltinTask, predictions: Sequence[Prediction]) -> list[str]:

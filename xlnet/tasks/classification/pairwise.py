@@ -3,51 +3,49 @@
 Training sees pairs [B, 2, T], the positive candidate first. Prediction scores each candidate, and the best wins.
 """
 
+from __future__ import annotations
+
 import abc
 import dataclasses
-import itertools
+import functools
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import keras
 import numpy as np
-from keras import ops
 
 from xlnet.arrays import Arrays, Tensor, Tensors
-from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
-from xlnet.data_utils.finetuning.layout import (
-    PER_TOKEN,
-    SCALAR,
-    TEXT_SPECS,
-    Feature,
-    Layout,
-    Spec,
-    concatenate_options,
-)
+from xlnet.data_utils.finetuning.layout import PER_TOKEN, Feature, Spec, as_options, options_as_rows
 from xlnet.errors import InputError
-from xlnet.modeling.backbone import XLNet
-from xlnet.modeling.language_model import PermutationLanguageModel, log_probabilities
-from xlnet.settings import fields_in
+from xlnet.lazy import keras, ops
 from xlnet.tasks.classification.labels import Example
 from xlnet.tasks.classification.pronouns import find_substitution
 from xlnet.tasks.classification.task import ClassificationTask
-from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.training.task import Loss, Mode
+
+if TYPE_CHECKING:
+    from xlnet.modeling.backbone import XLNet
+
+log = logging.getLogger(__name__)
 
 MAX_CANDIDATE_TOKENS = 16  # that are scored
 MAX_WNLI_CHARACTERS = 5_000
 MAX_NEGATIVES = 100  # that each positive candidate is paired with
 
-Inputs = dict[str, list[int]]
+
+class Pair(NamedTuple):
+    """A positive candidate's texts, and a negative one of its group."""
+
+    text: str
+    text_b: str | None
+    negative: Example | None
 
 
 class PairwiseTask(ClassificationTask):
     glue_task: ClassVar[str]
     positive_label: ClassVar[int]
-    input_specs: ClassVar[Mapping[str, Spec]]
     trains_without_negatives: ClassVar[bool]
-    key_prefix: ClassVar[str]  # goes into the features' fingerprint, which checkpoints store
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,82 +55,67 @@ class PairwiseTask(ClassificationTask):
             )
 
     @abc.abstractmethod
-    def candidate(self, example: Example) -> tuple[Hashable, Inputs] | None:
-        """Returns what the example shares with its group, and its inputs. None if it can't be put in this form."""
+    def group(self, example: Example) -> Hashable:
+        """Returns what the example shares with its rivals, or None if it can't be put in this form."""
 
     @abc.abstractmethod
-    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
-        """Returns a score for each of [candidates, T] inputs."""
+    def candidate(self, example: Example | Pair) -> dict[str, list[int]]:
+        """Returns the model's inputs."""
 
     @abc.abstractmethod
-    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
-        """Returns the loss of each pair, from the scores [B] of its two sides."""
-
-    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
-        positive, negative = ops.unstack(ops.reshape(self.scores(_flattened(batch), seed), [-1, 2]), axis=1)
-        losses = self.pair_losses(positive, negative, has_negative=batch["padding_mask"][:, 1, 0])
-        return Loss(ops.sum(losses), ops.size(losses))
-
-    def infer(self, batch: Tensors) -> Tensors:
-        return {"logits": self.scores(_flattened(batch), None), "group": batch["group"]}
-
-    def logits(self, outputs: Arrays) -> np.ndarray:
-        margin = margins(outputs["logits"], outputs["group"])
-        return np.where(np.arange(2) == self.positive_label, margin[:, None], 0).astype(np.float32)
+    def scores(self, logits: Any) -> Any:
+        """Returns a score for each candidate, from the logits of `infer`."""
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"formulation": self.formulation}
 
-    def layout(self, examples: Any, mode: Mode) -> Layout:
-        return (
-            Layout(self.input_specs, options=2)
-            if mode == "train"
-            else Layout({**self.input_specs, "group": SCALAR}, options=1)
-        )
-
-    def cache_key(self, examples: list[Example]) -> Iterable[Any]:
-        return itertools.chain([self.key_prefix], super().cache_key(examples))
-
-    def all_features(self, examples: Any, mode: Mode, stats: Stats) -> Iterator[Feature]:
-        return self._pairs(examples, stats) if mode == "train" else self._singles(examples, stats)
-
-    def summarize(self, features: FeatureFiles, mode: Mode) -> str:
+    def examples(self, data: Any, mode: Mode) -> Any:
+        examples = super().examples(data, mode)
         if mode == "train":
-            return f"{features.count:,} pairs. {features.stats['unused']:,} examples fit none."
-        return (
-            f"{features.count:,} examples. {features.stats['alone']:,} are the only candidate, and meet the median "
-            f"score; {features.stats['unfit']:,} can't be put in this form, and count as negative."
+            return self._pairs(examples)
+        sizes = Counter(map(self.group, examples))
+        unfit, alone = sizes.pop(None, 0), list(sizes.values()).count(1)
+        log.info(
+            f"{mode}: {alone:,} are the only candidate, and meet the median score; {unfit:,} can't be put in this "
+            "form, and count as negative."
+        )
+        return examples
+
+    def features(self, example: Example | Pair) -> Feature:
+        inputs = self.candidate(example)
+        if not isinstance(example, Pair):
+            return inputs
+        return as_options(
+            [inputs, self.candidate(example.negative) if example.negative else {key: [] for key in inputs}]
         )
 
-    def _singles(self, examples: Sequence[Example], stats: Stats) -> Iterator[Feature]:
-        groups: dict[Hashable, int] = {}
-        sizes = Counter[int]()
-        for example in examples:
-            shared, inputs = self.candidate(example) or (None, {name: [0] for name in self.input_specs})
-            group = -1 if shared is None else groups.setdefault(shared, len(groups))
-            sizes[group] += 1
-            yield {**concatenate_options([inputs]), "label": example.label or 0, "group": group}
-        stats.update(unfit=sizes.pop(-1, 0), alone=list(sizes.values()).count(1))
+    def logits(self, examples: list[Example], outputs: Arrays) -> np.ndarray:
+        numbers: dict[Hashable, int] = {None: -1}
+        groups = [numbers.setdefault(self.group(example), len(numbers)) for example in examples]
+        margin = margins(self.scores(outputs["logits"]), np.array(groups))
+        return np.where(np.arange(2) == self.positive_label, margin[:, None], 0).astype(np.float32)
 
-    def _pairs(self, examples: Sequence[Example], stats: Stats) -> Iterator[Feature]:
-        groups = defaultdict[Hashable, tuple[list[Inputs], list[Inputs]]](lambda: ([], []))
-        for example in examples:
-            if found := self.candidate(example):
-                positives, negatives = groups[found[0]]
-                (positives if example.label == self.positive_label else negatives).append(found[1])
-        stats["unused"] = len(examples)
-        for positives, negatives in groups.values():
-            if positives and (negatives or self.trains_without_negatives):
-                stats["unused"] -= len(positives) + len(negatives[:MAX_NEGATIVES])
-                pairs = (
-                    itertools.product(positives, negatives[:MAX_NEGATIVES]) if negatives else zip(positives)
-                )
-                yield from map(concatenate_options, pairs)
-        if stats["unused"] == len(examples):
+    def _pairs(self, examples: list[Example]) -> list[Pair]:
+        positives, negatives = (
+            defaultdict[Hashable, list[Example]](list),
+            defaultdict[Hashable, list[Example]](list),
+        )
+        groups = [*map(self.group, examples)]
+        for group, example in zip(groups, examples, strict=True):
+            (positives if example.label == self.positive_label else negatives)[group].append(example)
+        pairs, used = [], 0
+        for group in filter(None, dict.fromkeys(groups)):
+            rivals: list[Any] = negatives[group][:MAX_NEGATIVES]
+            if positives[group] and (rivals or self.trains_without_negatives):
+                pairs += [Pair(*each[:2], rival) for each in positives[group] for rival in rivals or [None]]
+                used += len(positives[group]) + len(rivals)
+        if not pairs:
             raise InputError(
                 f"no positive example of the {self.task_name} training set has a negative one to be compared with. "
                 "Give the whole set, or leave out `formulation`."
             )
+        log.info(f"train: {len(pairs):,} pairs. {len(examples) - used:,} examples fit none.")
+        return pairs
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -141,23 +124,20 @@ class PairwiseRankingTask(PairwiseTask):
 
     glue_task = "qnli"
     positive_label = 0
-    input_specs = TEXT_SPECS
     trains_without_negatives = False
-    key_prefix = "QuestionRivals"
 
-    def candidate(self, example: Example) -> tuple[Hashable, Inputs]:
-        return example.text, self.pack(example.text, example.text_b or "")
+    def group(self, example: Example) -> Hashable:
+        return (example.text,)
 
-    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
-        entailment, not_entailment = ops.unstack(self.model(inputs, seed=seed), axis=1)
-        return entailment - not_entailment
+    def candidate(self, example: Example | Pair) -> dict[str, list[int]]:
+        return self.pack(example.text, example.text_b or "")
 
-    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
-        return ops.softplus(negative - positive)
+    def scores(self, logits: Any) -> Any:
+        return logits[:, 0] - logits[:, 1]  # entailment less not_entailment
 
-    def for_serving(self) -> FineTuningTask:
-        settings: dict[str, Any] = fields_in(self, vars(self)) | {"formulation": "classes"}
-        return ClassificationTask(**settings)
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
+        positive, negative = _sides(self.scores(self.model(options_as_rows(batch), seed=seed)))
+        return Loss(ops.sum(ops.softplus(negative - positive)), ops.size(positive))
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -166,20 +146,19 @@ class KocijanTask(PairwiseTask):
 
     glue_task = "wnli"
     positive_label = 1
-    input_specs: ClassVar[Mapping[str, Spec]] = {"token_ids": PER_TOKEN, "order": PER_TOKEN}
     trains_without_negatives = True
-    key_prefix = "PronounRivals"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (
-            objective := self.setup.stored_task("pretraining").get("objective", "permutation")
-        ) != "permutation":
+        objective = self.setup.stored_task("pretraining").get("objective", "permutation")
+        if objective != "permutation":
             raise InputError(
                 f"`formulation=kocijan` needs a model pretrained on permutations, not a {objective} one."
             )
 
     def build_model(self, backbone: XLNet) -> keras.Model:
+        from xlnet.modeling.language_model import PermutationLanguageModel
+
         return PermutationLanguageModel(backbone)
 
     def describe(self) -> dict[str, Any]:
@@ -188,15 +167,22 @@ class KocijanTask(PairwiseTask):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"kocijan_alpha": self.kocijan_alpha, "kocijan_beta": self.kocijan_beta}
 
-    def candidate(self, example: Example) -> tuple[Hashable, Inputs] | None:
-        """Returns the premise with the candidate in the pronoun's place. Its tokens come last in the order."""
-        premise, hypothesis = example.text, example.text_b or ""
-        if len(premise) + len(hypothesis) > MAX_WNLI_CHARACTERS:
+    @functools.cached_property
+    def feature_specs(self) -> Mapping[str, Spec]:
+        return {"order": PER_TOKEN}
+
+    def group(self, example: Example) -> Hashable:
+        if len(example.text) + len(example.text_b or "") > MAX_WNLI_CHARACTERS:
             raise InputError(
-                f"the example {premise!r:.60} has over {MAX_WNLI_CHARACTERS:,} characters. Shorten it."
+                f"the example {example.text!r:.60} has over {MAX_WNLI_CHARACTERS:,} characters. Shorten it."
             )
-        if not (found := find_substitution(premise, hypothesis)):
-            return None
+        found = find_substitution(example.text, example.text_b or "")
+        return found and (found.before, found.after)
+
+    def candidate(self, example: Example | Pair) -> dict[str, list[int]]:
+        """Returns the premise with the candidate in the pronoun's place. Its tokens come last in the order."""
+        if not (found := find_substitution(example.text, example.text_b or "")):
+            return {"token_ids": [0], "segment_ids": [0], "order": [0]}
         before, candidate, after = self.tokenizer.encode_parts(
             [found.before, f" {found.candidate}", found.after]
         )
@@ -205,13 +191,28 @@ class KocijanTask(PairwiseTask):
         before = before[max(0, len(before) - max(room - len(after), room // 2)) :]
         after = after[: room - len(before)]
         order = [0] * len(before) + list(range(1, len(candidate) + 1)) + [0] * len(after)
-        return (found.before, found.after), {"token_ids": before + candidate + after, "order": order}
+        return {"token_ids": before + candidate + after, "segment_ids": [0] * len(order), "order": order}
 
-    def scores(self, inputs: Tensors, seed: Tensor | None) -> Tensor:
+    def scores(self, logits: Any) -> Any:
+        return logits
+
+    def infer(self, batch: Tensors) -> Tensors:
+        return {"logits": self._log_likelihoods(batch, None)}
+
+    def loss(self, batch: Tensors, seed: Tensor) -> Loss:
+        positive, negative = _sides(self._log_likelihoods(options_as_rows(batch), seed))
+        hinge = ops.where(
+            batch["padding_mask"][:, 1, 0], ops.relu(negative - positive + self.kocijan_beta), 0.0
+        )
+        return Loss(ops.sum(self.kocijan_alpha * hinge - positive), ops.size(positive))
+
+    def _log_likelihoods(self, batch: Tensors, seed: Tensor | None) -> Tensor:
         """Returns log P(c | s): the mean over the candidate's tokens, each given the sentence and those before it."""
-        is_nth = ops.equal(
-            inputs["order"][:, None], 1 + ops.arange(MAX_CANDIDATE_TOKENS, dtype="int32")[:, None]
-        )  # [B, P, T]
+        from xlnet.modeling.language_model import log_probabilities
+
+        inputs = {name: batch[name] for name in ("token_ids", "order", "padding_mask")}
+        ranks = 1 + ops.arange(MAX_CANDIDATE_TOKENS, dtype="int32")
+        is_nth = ops.equal(inputs["order"][:, None], ranks[:, None])  # [B, P, T]
         positions = ops.sum(ops.where(is_nth, ops.arange(is_nth.shape[-1], dtype="int32"), 0), axis=-1)
         labels = ops.sum(ops.where(is_nth, inputs["token_ids"][:, None], 0), axis=-1)
         log_probs = log_probabilities(
@@ -219,13 +220,6 @@ class KocijanTask(PairwiseTask):
         )
         weights = ops.cast(ops.any(is_nth, axis=-1), "float32")
         return ops.sum(log_probs * weights, axis=1) / ops.maximum(ops.sum(weights, axis=1), 1)
-
-    def pair_losses(self, positive: Tensor, negative: Tensor, has_negative: Tensor) -> Tensor:
-        hinge = ops.relu(negative - positive + self.kocijan_beta)
-        return -positive + self.kocijan_alpha * ops.where(has_negative, hinge, 0.0)
-
-    def for_serving(self) -> FineTuningTask:
-        raise InputError("this model has no head to serve; xlnet.load(model_dir).export writes its encoder.")
 
 
 PAIRWISE_TASKS = {"ranking": PairwiseRankingTask, "kocijan": KocijanTask}
@@ -245,6 +239,6 @@ def margins(scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return margin
 
 
-def _flattened(batch: Tensors) -> Tensors:
-    """Returns the inputs [B, O, T] as [B * O, T]."""
-    return {name: ops.reshape(ids, [-1, ids.shape[-1]]) for name, ids in batch.items() if len(ids.shape) == 3}
+def _sides(scores: Tensor) -> list[Tensor]:
+    """Returns the scores [B] of the positive candidates, and those of the negative ones."""
+    return ops.unstack(ops.reshape(scores, [-1, 2]), axis=1)

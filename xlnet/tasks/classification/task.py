@@ -3,51 +3,34 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
-import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, cast
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, cast
 
 import msgspec
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
-from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
-from xlnet.data_utils.finetuning.layout import TEXT_SPECS, Feature, Layout, Spec
+from xlnet.data_utils.finetuning.cache import FeatureFiles
+from xlnet.data_utils.finetuning.layout import Feature, Spec
 from xlnet.data_utils.finetuning.packing import LONG_TEXT, pack_long_text
 from xlnet.data_utils.io.columns import Columns
 from xlnet.data_utils.io.tables import is_data_frame
-from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.lazy import keras, ops
-from xlnet.modeling.checkpoints.huggingface.config import task_of
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import SummaryConfig
 from xlnet.settings import same_as, setting
-from xlnet.symbols import UNK_ID
-from xlnet.tasks.baselines import warn_of_baselines
 from xlnet.tasks.classification import class_weights, metrics, stored_heads
-from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
+from xlnet.tasks.classification.builtin import OWN_TASK, find_task
 from xlnet.tasks.classification.data import Dataset, read
 from xlnet.tasks.classification.labels import Example, Examples, Labels
-from xlnet.tasks.classification.outputs import (
-    as_predictions,
-    mistakes,
-    write_file_predictions,
-    write_task_predictions,
-)
+from xlnet.tasks.classification.outputs import as_predictions
 from xlnet.tasks.finetuning import FineTuningTask, Prediction
-from xlnet.tasks.inputs import InputOptions
-from xlnet.tasks.serving import Serve, TextSignature, pair_signatures
 from xlnet.tasks.setup import ModelSetup
-from xlnet.training.task import Loss, Mode
+from xlnet.training.task import Direction, Loss, Mode
 
-if TYPE_CHECKING:
-    from xlnet.data_utils.graph_tokenizer import GraphTokenizer
-    from xlnet.modeling.backbone import XLNet
-    from xlnet.modeling.onnx.heads import Heads, Outputs
-
-
+_ERRORS = ("eval_rmse", "eval_mae", "eval_loss")
 FORMULATIONS = ("classes", "ranking", "kocijan")
 
 
@@ -66,7 +49,8 @@ class ClassificationTask(FineTuningTask):
     """
 
     kind = "classification"
-    _found_fields = ("head", "is_pair", "columns")
+    learned_fields = ("head", "is_pair", "columns")
+    text_fields = ("text", "text_b")
 
     labels: Labels
     task_name: str = OWN_TASK
@@ -127,7 +111,8 @@ class ClassificationTask(FineTuningTask):
         elif name != OWN_TASK:
             builtin = find_task(name)
             settings |= {"task_name": builtin.name, "labels": builtin.labels}
-            settings.setdefault("metric_names", builtin.metrics)
+            usual = dict.fromkeys([*builtin.metrics, *metrics.default_metrics(builtin.labels)])
+            settings.setdefault("metric_names", tuple(usual))
         elif not isinstance(settings.get("labels"), Labels):
             names = settings.get("labels")
             is_stored = names is None or stored_heads.has_labels(stored, names)
@@ -137,33 +122,14 @@ class ClassificationTask(FineTuningTask):
         variant: Any = JointTask if "," in name else PAIRWISE_TASKS.get(formulation, cls)
         return cast(Self, super(ClassificationTask, variant).from_setup(setup, remembered, **settings))
 
-    @classmethod
-    def from_head(cls, setup: ModelSetup, stored: Mapping[str, Any], head: str, weights: Arrays) -> Self:
-        stored = task_of(head) | stored_heads.about_head(stored, head)
-        numbers = [
-            str(number) for number in range(len(weights[f"{head}/bias"]))
-        ]  # the release stores no names
-        labels = stored_heads.stored_labels(stored, None if stored.get("labels") else numbers)
-        return super().from_setup(setup, stored, labels=labels, head=head, formulation="classes")
-
-    @classmethod
-    def from_description(cls, setup: ModelSetup, stored: Mapping[str, Any]) -> Self:
-        return super().from_setup(
-            setup, stored, labels=stored_heads.stored_labels(stored), formulation="classes"
-        )
-
     # The model.
 
-    def build_model(self, backbone: XLNet) -> keras.Model:
-        from xlnet.modeling.heads import XLNetForSequenceClassification
+    def build_head(self) -> keras.Layer:
+        from xlnet.modeling.heads import SummaryHead
 
         summary = SummaryConfig(self.summary_type, self.use_summ_proj)
-        return XLNetForSequenceClassification(
-            backbone,
-            summary,
-            {each.head: each.labels.outputs for each in self.parts},
-            segment_len=self.max_seq_length if self.long_text == "memory" else None,
-        )
+        outputs = {each.head: each.labels.outputs for each in self.parts}
+        return SummaryHead(self.setup.config, self.setup.options, summary, outputs, self.segment_len)
 
     def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         losses = example_losses(
@@ -178,6 +144,11 @@ class ClassificationTask(FineTuningTask):
     def parts(self) -> Sequence[ClassificationTask]:
         """The task of each head."""
         return [self]
+
+    @property
+    def segment_len(self) -> int | None:
+        """The length of the segments in which a long text is read through the memory, if it is."""
+        return self.max_seq_length if self.long_text == "memory" else None
 
     def describe(self) -> dict[str, Any]:
         shared = {name: getattr(self, name) for name in ("max_seq_length", "summary_type", "use_summ_proj")}
@@ -206,23 +177,13 @@ class ClassificationTask(FineTuningTask):
 
     # The data.
 
-    def examples(self, data: Any) -> list[Example]:
+    def examples(self, data: Any, mode: Mode) -> Any:
         if not isinstance(data, Dataset):
-            data = read(data, like=self, labelled=False) if is_data_frame(data) else Dataset(data)
+            data = read(data, like=self, labelled=mode != "predict") if is_data_frame(data) else Dataset(data)
+        if mode != "predict" and not data.is_labelled:
+            raise InputError("the data has no labels, so it can only be predicted.")
         examples = Examples(data.examples(self.labels))
         examples.columns, examples.has_ids, examples.rows = data.columns, data.has_ids, data.rows
-        return examples
-
-    def check_examples(self, examples: list[Example], mode: Mode) -> None:
-        if mode != "predict" and examples[0].label is None:
-            raise InputError("the data has no labels, so it can only be predicted.")
-        if mode == "train":
-            if self.class_weight and class_weights.stated_weights(self.class_weight, self.labels) is None:
-                self._class_weights = class_weights.balanced_weights(
-                    self.labels.targets(examples), self.labels
-                )
-            self.columns = getattr(examples, "columns", None)
-            self.is_pair = any(example.text_b is not None for example in examples)
         for number, example in enumerate(examples if mode != "train" and self.is_pair is not None else ()):
             if self.is_pair != (example.text_b is not None):
                 wanted = (
@@ -231,103 +192,51 @@ class ClassificationTask(FineTuningTask):
                 raise InputError(
                     f"input {number} is {example.text!r:.80}, but the model was trained on {wanted}."
                 )
+        return examples
 
-    def layout(self, examples: Any, mode: Mode) -> Layout:
-        shape = [self.labels.outputs] if self.labels.problem == "multi_label" else []
-        return Layout({**TEXT_SPECS, "label": Spec(shape, "float32")})
+    def adapt(self, examples: Any) -> None:
+        if self.class_weight and class_weights.stated_weights(self.class_weight, self.labels) is None:
+            self._class_weights = class_weights.balanced_weights(self.labels.targets(examples), self.labels)
+        self.columns = getattr(examples, "columns", None)
+        self.is_pair = any(example.text_b is not None for example in examples)
 
-    def cache_key(self, examples: list[Example]) -> Iterable[Any]:
-        settings = [*identity_of(self.tokenizer), self.max_seq_length]
-        settings += [self.long_text, self.max_text_length] * (self.long_text != "head")
-        return itertools.chain([settings, vars(self.labels)], (example[:3] for example in examples))
+    @functools.cached_property
+    def feature_specs(self) -> Mapping[str, Spec]:
+        return {
+            "label": Spec([self.labels.outputs] if self.labels.problem == "multi_label" else [], "float32")
+        }
 
-    def encode(self, examples: Sequence[Example], stats: Stats) -> Iterator[Feature]:
-        firsts = self.tokenizer.encode_batch(example.text for example in examples)
-        seconds = self.tokenizer.encode_batch(example.text_b or "" for example in examples)
-        for first, second, label in zip(firsts, seconds, self.labels.targets(examples), strict=True):
-            tokens = first + second
-            inputs, is_cut = pack_long_text(
-                [first, second][: 1 + bool(second)], self.max_seq_length, self.long_text, self.max_text_length
-            )
-            stats["cut"] += is_cut
-            if self.long_text == "memory":
-                stats["longest"] = max(stats["longest"], len(inputs["token_ids"]))
-            stats["pieces"] += len(tokens)
-            stats["unknown"] += tokens.count(UNK_ID)
-            yield {**inputs, "label": label}
+    def features(self, example: Any) -> Feature:
+        first, second = self.tokenizer.encode(example.text), self.tokenizer.encode(example.text_b or "")
+        texts = [first, second] if second else [first]
+        inputs, is_cut = pack_long_text(texts, self.max_seq_length, self.long_text, self.max_text_length)
+        return {**inputs, "label": self.labels.targets([example])[0].tolist(), "counts": {"cut": is_cut}}
 
     def summarize(self, features: FeatureFiles, mode: Mode) -> str:
-        length = self.max_text_length if self.long_text == "memory" else self.max_seq_length
-        advice = " `long_text` has other ways." * (
-            self.long_text == "head" and features.stats["cut"] > features.count / 10
+        length, cut = self.max_text_length if self.segment_len else self.max_seq_length, features.stats["cut"]
+        advice = (
+            " `long_text` has other ways." if self.long_text == "head" and cut > features.count / 10 else ""
         )
-        return f"{features.count:,} examples, {features.stats['cut']:,} cut to {length} tokens.{advice}"
-
-    def buckets(self, options: InputOptions, features: FeatureFiles) -> list[int]:
-        """Past one segment, the lengths are 2, 4, 8 and so on of them."""
-        most = -(-features.stats["longest"] // self.max_seq_length)
-        counts = {min(2**power, most) for power in range(1, (most - 1).bit_length() + 1)} if most else set()
-        return super().buckets(options, features) + [count * self.max_seq_length for count in sorted(counts)]
-
-    def texts_of(self, example: Example) -> Hashable:
-        return example.text if example.text_b is None else example[:2]
+        return f"{features.count:,} examples, {cut:,} cut to {length} tokens.{advice}"
 
     # The results.
 
-    def logits(self, outputs: Arrays) -> np.ndarray:
+    @functools.cached_property
+    def metric_directions(self) -> Mapping[str, Direction]:
+        return {name: "min" if name in _ERRORS else "max" for name in (*self.metric_names, "eval_loss")}
+
+    def logits(self, examples: list[Example], outputs: Arrays) -> np.ndarray:
         """Returns [examples, classes], from the outputs of `infer` for all examples."""
         return outputs["logits"]
 
     def metrics(self, examples: list[Example], outputs: Arrays) -> dict[str, Any]:
-        logits, truth = self.logits(outputs), self.labels.targets(examples)
+        logits, truth = self.logits(examples, outputs), self.labels.targets(examples)
+        scores = metrics.score(logits, truth, self.labels, self.metric_names, self.predict_threshold)
         loss = np.mean(np.asarray(example_losses(self.labels, logits, truth.astype("float32"))), dtype=float)
-        return metrics.score(logits, truth, self.labels, self.metric_names, self.predict_threshold) | {
-            "eval_loss": float(loss)
-        }
-
-    def score_names(self) -> Sequence[str]:
-        return *self.metric_names, "eval_loss"
-
-    def review(self, examples: Examples, outputs: Arrays) -> list[Sequence[Any]]:
-        if self.labels.problem == "classes":
-            predicted = metrics.decide(self.logits(outputs), self.labels, self.predict_threshold)
-            remedy = (
-                "`class_weight=balanced`, " * (not self.class_weight)
-                + "more steps or another `learning_rate`"
-            )
-            warn_of_baselines(self.labels.targets(examples).astype(int), predicted, self.labels.names, remedy)
-        return mistakes(examples, self.predictions(examples, outputs), self.labels)
+        return scores | {"eval_loss": float(loss)}
 
     def predictions(self, examples: list[Example], outputs: Arrays) -> list[Prediction]:
-        return as_predictions(self.logits(outputs), self.labels, self.predict_threshold)
-
-    def write_predictions(
-        self, folder: str | os.PathLike[str], data: Any, predictions: Sequence[Prediction]
-    ) -> list[str]:
-        """Writes the files of run_classifier.py for the predictions of `data`, and returns their paths."""
-        if name := getattr(data, "task_name", None):
-            return write_task_predictions(os.fspath(folder), TASKS[name], predictions)
-        ids = [each.id for each in self.examples(data)] if getattr(data, "has_ids", False) else []
-        return write_file_predictions(os.fspath(folder), self.labels, predictions, ids)
-
-    def serve(self, inputs: Tensors) -> Tensors:
-        from xlnet.tasks.classification.in_graph import served_outputs
-
-        return served_outputs(self.model(inputs), self.labels)
-
-    def text_signatures(self, tokenizer: GraphTokenizer, from_ids: Serve) -> dict[str, TextSignature]:
-        if self.long_text != "head":
-            raise InputError(
-                f"a SavedModel's own tokenizer can't follow `long_text={self.long_text}`. Export it with "
-                "`raw_text=False`, "
-                "and give it the ids that docs/serving.md describes."
-            )
-        return pair_signatures(tokenizer, from_ids, self.max_seq_length, is_pair=bool(self.is_pair))
-
-    def onnx_outputs(self, heads: Heads) -> Outputs:
-        return heads.sequence_logits(
-            self.head, self.summary_type, self.max_seq_length if self.long_text == "memory" else None
-        )
+        return as_predictions(self.logits(examples, outputs), self.labels, self.predict_threshold)
 
 
 def example_losses(

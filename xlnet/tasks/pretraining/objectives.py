@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keras import ops
-
 from xlnet.arrays import Tensor, Tensors
-from xlnet.modeling.kernels import fold_in, random_bits
-from xlnet.modeling.masks import partial_prediction_order
+from xlnet.lazy import ops
 from xlnet.symbols import CLS_ID, MASK_ID, SEP_ID, SYMBOLS
 
 MASKED_PERCENT, REPLACED_PERCENT = 80, 10  # of BERT's targets; the others stay as they are
@@ -23,6 +20,8 @@ class LMInputs(NamedTuple):
 
 def permutation(batch: Tensors, n_token: int) -> LMInputs:
     """Predicts each target from the other tokens and the targets before it in the order: equation 5."""
+    from xlnet.modeling.masks import partial_prediction_order
+
     token_ids, targets = batch["token_ids"], batch["targets"]
     return _at_targets(batch, token_ids, partial_prediction_order(token_ids, batch["order"], targets))
 
@@ -68,6 +67,8 @@ def _at_targets(batch: Tensors, token_ids: Tensor, order: Tensor) -> LMInputs:
 
 def _random_integers(batch: Tensors, name: str, below: int) -> Tensor:
     """Returns [B, T] in [0, below), seeded by each example's own order and targets, so alike on any devices."""
+    from xlnet.modeling.kernels import fold_in, random_bits
+
     drawn = ops.cast(ops.concatenate([batch["order"], batch["targets"]], axis=1), "uint32")
     hashes = ops.cast(random_bits(drawn, drawn.shape[1]), "int32")
     seeds = fold_in(ops.cast(ops.sum(hashes, axis=1, keepdims=True), "uint32"), name)

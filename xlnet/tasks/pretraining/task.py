@@ -1,25 +1,29 @@
 """Language modelling by one of the objectives, with memory from step to step."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from keras import ops
 
 from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.pretraining.record_set import RecordSet
 from xlnet.errors import InputError
-from xlnet.modeling.backbone import XLNet
+from xlnet.lazy import ops
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.modeling.language_model import LANGUAGE_MODELS, LanguageModel, log_probabilities
-from xlnet.settings import check_choice, fields_in
+from xlnet.settings import check_choice, check_names, fields_in
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.pretraining.objectives import OBJECTIVES
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
 from xlnet.training.task import Batches, Input, InputContext, Loss
+
+if TYPE_CHECKING:
+    from xlnet.modeling.backbone import XLNet
+    from xlnet.modeling.language_model import LanguageModel
 
 _OPTIONS = ("dropout", "dropatt", "activation_dropout", "recompute", "init", "init_std", "init_range")
 
@@ -40,6 +44,12 @@ class PretrainingTask(XLNetTask):
 
     kind = "pretraining"
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.001, "adam_epsilon": 1e-8}
+    metric_directions = {
+        "eval_loss": "min",
+        "eval_perplexity": "min",
+        "eval_next_sentence_loss": "min",
+        "eval_next_sentence_accuracy": "max",
+    }
     model: LanguageModel
     _training_records: RecordSet
 
@@ -55,8 +65,7 @@ class PretrainingTask(XLNetTask):
         **options: Any,
     ) -> None:
         check_choice("objective", objective, tuple(OBJECTIVES))
-        if unknown := [name for name in options if name not in _OPTIONS]:
-            raise InputError(f"`{unknown[0]}` is no setting of this task; use one of {', '.join(_OPTIONS)}.")
+        check_names(options, _OPTIONS)
         self.objective, self.next_sentence = objective, next_sentence
         self.init_embeddings = init_embeddings
         options = {"dropout": 0.0, "dropatt": 0.0, **options}
@@ -89,6 +98,8 @@ class PretrainingTask(XLNetTask):
         return task
 
     def build_model(self, backbone: XLNet) -> LanguageModel:
+        from xlnet.modeling.language_model import LANGUAGE_MODELS
+
         return LANGUAGE_MODELS[self.objective](backbone, next_sentence=self.next_sentence)
 
     def warm_start(self, *, for_training: bool) -> int:
@@ -111,6 +122,8 @@ class PretrainingTask(XLNetTask):
 
     def forward(self, batch: Tensors, seed: Tensor | None = None) -> tuple[dict[str, Tensor], Tensors]:
         """Returns the results for each example, among them each target's -log p as `losses` [B, P], and the memory."""
+        from xlnet.modeling.language_model import log_probabilities
+
         inputs, labels, is_target = OBJECTIVES[self.objective](batch, self.setup.config.n_token)
         inputs["segment_ids"] = batch["segment_ids"]
         if self.next_sentence:
@@ -143,9 +156,6 @@ class PretrainingTask(XLNetTask):
         others = ("next_sentence_loss", "next_sentence_accuracy") if self.next_sentence else ()
         return metrics | {f"eval_{name}": float(outputs[name].mean(dtype=float)) for name in others}
 
-    def score_names(self) -> Sequence[str]:
-        return "eval_loss", "eval_perplexity"
-
     def initial_state(self, batch_size: int) -> Tensors:
         if not (mem_len := self.setup.options.mem_len):
             return {}
@@ -158,13 +168,6 @@ class PretrainingTask(XLNetTask):
     @property
     def examples_kept_together(self) -> int:
         return 2 if self.setup.options.bi_data else 1
-
-    def check_batch_size(self, batch_size: int) -> None:
-        if self.setup.options.bi_data and batch_size % 2:
-            raise InputError(
-                "with `bi_data` every second example is reversed, so each replica and micro-batch needs an even "
-                f"number of examples, not {batch_size}. Change the batch size, or set `bi_data=False`."
-            )
 
     def batches(self, source: Input, context: InputContext) -> Batches:
         from xlnet.data_utils.pretraining.batches import evaluation_batches, training_batches

@@ -2,26 +2,15 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from xlnet import files
 from xlnet.arrays import Arrays
-from xlnet.settings import setting
 from xlnet.tasks.finetuning import Prediction
 from xlnet.tasks.squad.data import Question
 from xlnet.tasks.squad.doc_spans import TokenizedQuestion
 
 _NO_CANDIDATE_LOG_PROB = -1e6  # as in the release
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class BeamConfig:
-    max_answer_length: int = setting(64, "The most tokens in an answer.", 1)
-    start_n_top: int = setting(5, "The starts that are tried in each doc span.", 1, 1024)
-    end_n_top: int = setting(5, "The ends that are tried for each start.", 1, 1024)
-    n_best_size: int = setting(5, "The answers to a question in nbest_predictions.json.", 1)
 
 
 class Candidate(NamedTuple):
@@ -59,34 +48,17 @@ class _Span(NamedTuple):
 
 
 def decode_answers(
-    questions: Iterable[TokenizedQuestion], outputs: Arrays, config: BeamConfig
+    questions: Iterable[TokenizedQuestion], outputs: Arrays, max_answer_length: int, n_best_size: int
 ) -> list[QuestionPrediction]:
     """Returns each question's best answers. `outputs` are those of all doc spans, in the order of the questions."""
     predictions, first = [], 0
     for item in questions:
         own = {name: values[first : first + len(item.doc_spans)] for name, values in outputs.items()}
-        candidates = _best_texts(item, _spans(item, own, config.max_answer_length), config.n_best_size)
+        candidates = _best_texts(item, _spans(item, own, max_answer_length), n_best_size)
         predictions.append(QuestionPrediction(item.question, candidates, float(own["cls_logits"].min())))
         first += len(item.doc_spans)
     assert first == len(outputs["cls_logits"])
     return predictions
-
-
-def write_predictions(
-    folder: str, questions: Sequence[Question], predictions: Sequence[SquadPrediction]
-) -> list[str]:
-    """Writes the release's three files and answers.json, and returns their paths."""
-    contents = {
-        "predictions": (each.candidates[0].text for each in predictions),
-        "nbest_predictions": ([candidate._asdict() for candidate in each.candidates] for each in predictions),
-        "null_odds": (each.logits[0] for each in predictions),
-        "answers": (each.label for each in predictions),
-    }
-    ids, paths = [question.id for question in questions], []
-    for name, values in contents.items():
-        paths.append(os.path.join(folder, f"{name}.json"))
-        files.write_json(paths[-1], dict(zip(ids, values, strict=True)))
-    return paths
 
 
 def _spans(item: TokenizedQuestion, outputs: Arrays, max_length: int) -> Iterator[_Span]:

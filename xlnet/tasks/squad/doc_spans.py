@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.data_utils.tokenizer import Tokenizer
-from xlnet.settings import setting
+from xlnet.settings import check_settings, setting
 from xlnet.tasks.squad.data import Answer, Question
 
 SPECIAL_TOKENS = 3  # <sep>, <sep> and <cls>
@@ -17,9 +16,16 @@ SPECIAL_TOKENS = 3  # <sep>, <sep> and <cls>
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DocSpanConfig:
-    max_seq_length: int = 512
+    max_seq_length: int = setting(512, "Tokens in an input.", 5, 16_384)
     max_query_length: int = setting(64, "Questions are cut to this many tokens.", 1)
     doc_stride: int = setting(128, "Tokens from one doc span of a long paragraph to the next.", 1)
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    @property
+    def longest_query(self) -> int:
+        return min(self.max_query_length, self.max_seq_length - SPECIAL_TOKENS - 1)
 
     def doc_spans(self, paragraph_length: int, query_length: int) -> list[range]:
         size = self.max_seq_length - query_length - SPECIAL_TOKENS
@@ -64,17 +70,22 @@ class TokenizedQuestion:
         return (first - span.start, last - span.start) if first in span and last in span else None
 
     def feature(self, span: range) -> dict[str, Any]:
-        """Returns a doc span under the release's names, unpadded. One without the answer points at <cls>."""
+        """Returns a doc span's inputs and labels. One without the answer points at <cls>."""
         inputs = pack_inputs(self.paragraph.ids[span.start : span.stop].tolist(), self.query)
         cls_index, answer = len(inputs["token_ids"]) - 1, self.answer_in(span)
         start, end = answer or (cls_index, cls_index)
+        return {**inputs, "start": start, "end": end, "is_impossible": float(answer is None)}
+
+    def counts(self) -> dict[str, int]:
+        """Returns what the log tells of the question."""
+        answers = self.question.answers
+        is_out_of_reach = (
+            answers and answers[0].start is not None and not any(map(self.answer_in, self.doc_spans))
+        )
         return {
-            "input_ids": inputs["token_ids"],
-            "segment_ids": inputs["segment_ids"],
-            "cls_index": cls_index,
-            "start_positions": start,
-            "end_positions": end,
-            "is_impossible": float(answer is None),
+            "unanswerable": int(answers == ()),
+            "cut": int(self.is_query_cut),
+            "out_of_reach": 1 if is_out_of_reach else 0,
         }
 
     def max_context_spans(self) -> np.ndarray:
@@ -89,14 +100,11 @@ class TokenizedQuestion:
         return best
 
 
-def tokenize_questions(
-    questions: Iterable[Question], tokenizer: Tokenizer, config: DocSpanConfig
-) -> Iterator[TokenizedQuestion]:
-    """Yields each question with its doc spans. A paragraph is tokenized once, however many questions it has."""
-    paragraph_of = functools.cache(lambda context: Paragraph(context, tokenizer))
-    longest_query = min(config.max_query_length, config.max_seq_length - SPECIAL_TOKENS - 1)
-    for question in questions:
-        paragraph, uncut = paragraph_of(question.context), tokenizer.encode(question.text)
-        query = uncut[:longest_query]
-        doc_spans = config.doc_spans(len(paragraph.ids), len(query))
-        yield TokenizedQuestion(question, paragraph, query, len(uncut) > len(query), doc_spans)
+_paragraph_of = functools.lru_cache(maxsize=4096)(Paragraph)  # several questions ask about each
+
+
+def tokenize_question(question: Question, tokenizer: Tokenizer, config: DocSpanConfig) -> TokenizedQuestion:
+    paragraph, uncut = _paragraph_of(question.context, tokenizer), tokenizer.encode(question.text)
+    query = uncut[: config.longest_query]
+    doc_spans = config.doc_spans(len(paragraph.ids), len(query))
+    return TokenizedQuestion(question, paragraph, query, len(uncut) > len(query), doc_spans)

@@ -2,23 +2,30 @@
 
 from collections.abc import Mapping
 
-import keras
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.backbone import XLNet
 from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.heads import text_inputs
+from xlnet.modeling.heads import Head, text_inputs
 from xlnet.modeling.layers import Dense, LayerNorm
 from xlnet.symbols import MASKED_LOGIT, SEGMENT_A, SEGMENT_CLS, SEP_ID
 
 
-class SpanHead(keras.Layer):
-    """Scores every start, every end for each of C candidate starts, and that there is no answer."""
+class SpanHead(Head):
+    """Scores the spans of `paragraph <sep> question <sep> <cls>`. An answer lies in the paragraph, or is <cls>.
 
-    def __init__(self, width: int, options: XLNetOptions) -> None:
+    Ends are scored for C starts: the true one, if the inputs have it as `start` [B], or else the `beam` likeliest.
+
+    Outputs:
+        start_log_probs  [B, T]
+        end_log_probs    [B, C, T], given each start
+        no_answer_logit  [B]
+    """
+
+    def __init__(self, width: int, options: XLNetOptions, beam: int) -> None:
         super().__init__(name="span")
-        self.dropout_rate = options.dropout
+        self.dropout_rate, self.beam = options.dropout, beam
         self.start: Dense = Dense(width, 1, options, name="start")
         self.end_hidden: Dense = Dense(2 * width, width, options, name="end_hidden")
         self.end_norm: LayerNorm = LayerNorm(width, name="end_norm")
@@ -27,14 +34,14 @@ class SpanHead(keras.Layer):
         self.no_answer: Dense = Dense(width, 1, options, name="no_answer", use_bias=False)
         self.built = True
 
-    def call(
-        self, hidden_states: Tensor, inputs: Mapping[str, Tensor], *, beam: int | None, seed: Tensor | None
-    ) -> dict[str, Tensor]:
+    def read(self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None) -> dict[str, Tensor]:
+        hidden_states = backbone(text_inputs(inputs), seed=seed)["hidden"]
         in_paragraph, is_cls = _answer_positions(inputs)
         can_answer = in_paragraph | is_cls
         start_log_probs = _log_softmax(self.start(hidden_states), can_answer)  # [B, T]
-        starts = best_positions(start_log_probs, beam)[1] if beam else inputs["start"][:, None]  # [B, C]
+        starts = _starts(inputs, start_log_probs, self.beam)
         end_logits = self._end_logits(hidden_states, kernels.take_positions(hidden_states, starts))
+
         likely_start = ops.matmul(
             ops.cast(ops.exp(start_log_probs), hidden_states.dtype)[:, None], hidden_states
         )
@@ -46,7 +53,7 @@ class SpanHead(keras.Layer):
         return {
             "start_log_probs": start_log_probs,
             "end_log_probs": _log_softmax(end_logits, can_answer[:, None]),
-            "no_answer_logit": ops.cast(self.no_answer(summary)[:, 0, 0], "float32"),
+            "no_answer_logit": self.no_answer(summary)[:, 0, 0],
         }
 
     def _end_logits(self, hidden_states: Tensor, at_starts: Tensor) -> Tensor:
@@ -59,47 +66,23 @@ class SpanHead(keras.Layer):
         return ops.reshape(logits, (batch, starts, length, 1))
 
 
-class XLNetForQuestionAnswering(keras.Model):
-    """Scores the spans of `paragraph <sep> question <sep> <cls>`. An answer lies in the paragraph, or is <cls>.
+class SimpleSpanHead(Head):
+    """As `SpanHead`, in BERT's way: one dense layer scores starts and ends apart, and <cls> means no answer."""
 
-    Inputs, beside the backbone's `token_ids`, `segment_ids` and `padding_mask`:
-        start            [B], the true start. With `beam`, that many of the likeliest take its place.
-
-    Outputs, in float32:
-        start_log_probs  [B, T]
-        end_log_probs    [B, C, T], given each start
-        no_answer_logit  [B]
-    """
-
-    def __init__(self, backbone: XLNet) -> None:
-        super().__init__(name="span_finder")
-        self.backbone: XLNet = backbone
-        self.span: SpanHead = SpanHead(backbone.config.d_model, backbone.options)
+    def __init__(self, width: int, options: XLNetOptions, beam: int) -> None:
+        super().__init__(name="simple")
+        self.beam = beam
+        self.span: Dense = Dense(width, 2, options, name="simple_span")
         self.built = True
 
-    def call(
-        self, inputs: Mapping[str, Tensor], seed: Tensor = None, beam: int | None = None
-    ) -> dict[str, Tensor]:
-        hidden_states = self.backbone(text_inputs(inputs), seed=seed)["hidden"]
-        return self.span(hidden_states, inputs, beam=beam, seed=seed)
+    def named_layers(self) -> list[Dense]:
+        return [self.span]
 
-
-class XLNetForQuestionAnsweringSimple(keras.Model):
-    """As the class above, with BERT's head: one dense layer scores starts and ends apart, and <cls> means no answer."""
-
-    def __init__(self, backbone: XLNet) -> None:
-        super().__init__(name="span_finder")
-        self.backbone: XLNet = backbone
-        self.span: Dense = Dense(backbone.config.d_model, 2, backbone.options, name="simple_span")
-        self.built = True
-
-    def call(
-        self, inputs: Mapping[str, Tensor], seed: Tensor = None, beam: int | None = None
-    ) -> dict[str, Tensor]:
-        logits = self.span(self.backbone(text_inputs(inputs), seed=seed)["hidden"])
+    def read(self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None) -> dict[str, Tensor]:
+        logits = self.span(backbone(text_inputs(inputs), seed=seed)["hidden"])
         in_paragraph, is_cls = _answer_positions(inputs)
         start, end = (_log_softmax(each, in_paragraph | is_cls) for each in ops.split(logits, 2, axis=-1))
-        starts = best_positions(start, beam)[1] if beam else inputs["start"][:, None]
+        starts = _starts(inputs, start, self.beam)
         positions = ops.arange(ops.shape(start)[1], dtype="int32")
         is_span = in_paragraph[:, :, None] & in_paragraph[:, None] & (positions[:, None] <= positions)
         best_span = ops.max(ops.where(is_span, start[:, :, None] + end[:, None], MASKED_LOGIT), axis=(1, 2))
@@ -108,6 +91,10 @@ class XLNetForQuestionAnsweringSimple(keras.Model):
             "end_log_probs": ops.where(positions >= starts[..., None], end[:, None], MASKED_LOGIT),
             "no_answer_logit": ops.sum(ops.where(is_cls, start + end, 0.0), axis=1) - best_span,
         }
+
+
+def _starts(inputs: Mapping[str, Tensor], log_probs: Tensor, beam: int) -> Tensor:
+    return inputs["start"][:, None] if "start" in inputs else best_positions(log_probs, beam)[1]
 
 
 def _answer_positions(inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:

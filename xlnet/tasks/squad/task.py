@@ -3,44 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import math
-import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 from xlnet.arrays import Arrays, Tensor, Tensors
-from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats
-from xlnet.data_utils.finetuning.layout import Feature, Layout
-from xlnet.data_utils.io.tsv import as_cell
+from xlnet.data_utils.finetuning.cache import FeatureFiles
+from xlnet.data_utils.finetuning.layout import SCALAR, Feature, Spec
 from xlnet.errors import InputError
 from xlnet.lazy import keras, ops
-from xlnet.modeling.checkpoints.huggingface.config import SIMPLE_SPAN
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import fields_in, same_as, setting
 from xlnet.tasks.finetuning import FineTuningTask
-from xlnet.tasks.serving import Serve, TextSignature
+from xlnet.tasks.inputs import feature_batches
 from xlnet.tasks.setup import ModelSetup
 from xlnet.tasks.squad import metrics, threshold
 from xlnet.tasks.squad.data import Dataset, Question, trainable, unanswered
-from xlnet.tasks.squad.decoding import (
-    BeamConfig,
-    QuestionPrediction,
-    SquadPrediction,
-    decode_answers,
-    write_predictions,
-)
-from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_questions
-from xlnet.tasks.squad.features import DocSpanEncoder, DocSpanLayout
-from xlnet.tasks.squad.records import RecordFolder
-from xlnet.training.task import Input, InputContext, Loss, Mode
+from xlnet.tasks.squad.decoding import QuestionPrediction, SquadPrediction, decode_answers
+from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
+from xlnet.tasks.squad.records import RecordFolder, RecordsAt
+from xlnet.training.task import Batches, Direction, Input, InputContext, Loss, Mode
 
-if TYPE_CHECKING:
-    from xlnet.data_utils.graph_tokenizer import GraphTokenizer
-    from xlnet.modeling.backbone import XLNet
-    from xlnet.modeling.onnx.heads import Heads, Outputs
-
-
+SIMPLE_SPAN = "simple_span"  # the name of BERT's head, which some models from transformers have
 log = logging.getLogger(__name__)
 
 
@@ -53,8 +39,9 @@ class SquadTask(FineTuningTask):
     """
 
     kind = threshold.KIND
-    _found_fields = ("head", "allow_no_answer")
-    exports_strings_unasked = False  # users load its SavedModels without tensorflow-text
+    learned_fields = ("head", "allow_no_answer")
+    text_fields = ("text", "context")
+    feature_specs = {"start": SCALAR, "end": SCALAR, "is_impossible": Spec([], "float32")}
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-6}
 
     max_seq_length: int = same_as(FineTuningTask, "max_seq_length", default=512)
@@ -64,14 +51,14 @@ class SquadTask(FineTuningTask):
     null_threshold: float | None = setting(
         None, "No answer above these odds. Default: the model's.", essential=True
     )
-    max_answer_length: int = same_as(BeamConfig, "max_answer_length")
-    start_n_top: int = same_as(BeamConfig, "start_n_top")
-    end_n_top: int = same_as(BeamConfig, "end_n_top")
-    n_best_size: int = same_as(BeamConfig, "n_best_size")
+    max_answer_length: int = setting(64, "The most tokens in an answer.", 1)
+    start_n_top: int = setting(5, "The starts that are tried in each doc span.", 1, 1024)
+    end_n_top: int = setting(5, "The ends that are tried for each start.", 1, 1024)
+    n_best_size: int = setting(5, "The answers to a question in nbest_predictions.json.", 1)
     target_eval_key: str = setting(
         "best_f1", "Decides the best checkpoint and the threshold.", choices=metrics.METRICS
     )
-    head: str = "span"  # or that of a model from transformers, which may be the simple one
+    head: str = "span"
     allow_no_answer: bool = True  # false once it is trained on answerable questions alone
     tune_threshold: bool | None = setting(
         None,
@@ -80,6 +67,7 @@ class SquadTask(FineTuningTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.doc_spans = DocSpanConfig(**fields_in(DocSpanConfig, vars(self)))
         start = self.setup.start
         self._own_threshold = threshold.remembered(start.description, start.step) if start else None
         self._threshold_step = start and start.step  # a threshold holds only for the weights of one step
@@ -91,18 +79,13 @@ class SquadTask(FineTuningTask):
         stored = {**stored, "allow_no_answer": bool(stored.get("abstains", True)), threshold.KEY: None}
         return super().from_setup(setup, stored, **settings)
 
-    @classmethod
-    def from_head(cls, setup: ModelSetup, stored: Mapping[str, Any], head: str, weights: Arrays) -> Self:
-        return cls.from_setup(setup, {**stored, "head": head})
-
     # The model.
 
-    def build_model(self, backbone: XLNet) -> keras.Model:
-        from xlnet.tasks.squad.model import XLNetForQuestionAnswering, XLNetForQuestionAnsweringSimple
+    def build_head(self) -> keras.Layer:
+        from xlnet.tasks.squad.model import SimpleSpanHead, SpanHead
 
-        return (XLNetForQuestionAnsweringSimple if self.head == SIMPLE_SPAN else XLNetForQuestionAnswering)(
-            backbone
-        )
+        head = SimpleSpanHead if self.head == SIMPLE_SPAN else SpanHead
+        return head(self.setup.config.d_model, self.setup.options, self.start_n_top)
 
     def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         outputs = self.model(batch, seed=seed)
@@ -117,9 +100,10 @@ class SquadTask(FineTuningTask):
 
     def infer(self, batch: Tensors) -> Tensors:
         """Returns the best starts [B, S] and their best ends [B, S, end_n_top], under the release's names."""
+        from xlnet.modeling.heads import text_inputs
         from xlnet.tasks.squad.model import best_positions
 
-        outputs = self.model(batch, beam=self.start_n_top)
+        outputs = self.model(text_inputs(batch))
         start_log_probs, starts = best_positions(outputs["start_log_probs"], self.start_n_top)
         end_log_probs, ends = best_positions(outputs["end_log_probs"], self.end_n_top)
         return {
@@ -135,7 +119,7 @@ class SquadTask(FineTuningTask):
             "kind": self.kind,
             "abstains": self.allow_no_answer,
             threshold.KEY: self._own_threshold,
-            **vars(self._doc_spans),
+            **vars(self.doc_spans),
             **({"head": self.head} if self.head == SIMPLE_SPAN else {}),
         }
 
@@ -156,36 +140,37 @@ class SquadTask(FineTuningTask):
 
     # The data.
 
-    def examples(self, data: Any) -> Any:
-        return data if isinstance(data, Dataset | RecordFolder) else unanswered(data)
-
-    def check_examples(self, examples: Any, mode: Mode) -> None:
-        if mode == "eval" and all(question.answers is None for question in examples):
+    def examples(self, data: Any, mode: Mode) -> list[Question]:
+        questions = data if isinstance(data, Dataset) else unanswered(data)
+        if mode == "eval" and all(question.answers is None for question in questions):
             raise InputError("these questions have no answers to score against. squad.Dataset reads answers.")
+        return trainable("the data", questions) if mode == "train" else questions
 
-    def layout(self, examples: Any, mode: Mode) -> Layout:
-        return DocSpanLayout()
+    def adapt(self, examples: list[Question]) -> None:
+        self.allow_no_answer = any(question.answers == () for question in examples)
 
-    def cache_key(self, examples: list[Question]) -> Iterable[Any]:
-        return self._encoder.key(examples)
+    def features(self, example: Question) -> list[Feature]:
+        item = tokenize_question(example, self.tokenizer, self.doc_spans)
+        first, *others = map(item.feature, item.doc_spans)
+        return [first | {"counts": item.counts()}, *others]
 
-    def encode(self, examples: Sequence[Question], stats: Stats) -> Iterator[Feature]:
-        return (item.feature(span) for item, span in self._encoder.doc_spans(examples, stats))
-
-    def feature_files(self, source: Input, context: InputContext) -> FeatureFiles:
-        """For training, these are the records of `do_prepro` where it has made them."""
+    def batches(self, source: Input, context: InputContext, prepared: FeatureFiles | None = None) -> Batches:
+        """Training takes the records of `do_prepro`, where it has made them."""
         if context.mode != "train":
-            return super().feature_files(source, context)
-        if isinstance(source.data, RecordFolder):
-            features = source.data.find(self._encoder)
-        else:
-            source = dataclasses.replace(source, data=trainable("the data", source.data))
-            prepared = RecordFolder(source.options.folder(context.model_dir) or "")
-            found = None if source.options.overwrite_data else prepared.made_from(self._encoder, source.data)
-            features = found or super().feature_files(source, context)
-        self.allow_no_answer = bool(features.stats.get("unanswerable", True))
+            return super().batches(source, context)
         self._own_threshold, self._is_trained_here = None, True
-        return features
+        if isinstance(source.data, RecordsAt):
+            prepared = RecordFolder(
+                source.data.folder, self.tokenizer, self.doc_spans, source.data.vocabulary_name
+            ).find()
+            self.allow_no_answer = bool(prepared.stats.get("unanswerable", True))
+            return feature_batches(self, source, source.data, prepared, context)
+        if not source.options.overwrite_data:
+            records = RecordFolder(
+                source.options.folder(context.model_dir) or "", self.tokenizer, self.doc_spans
+            )
+            prepared = records.made_from(source.data)
+        return super().batches(source, context, prepared)
 
     def summarize(self, features: FeatureFiles, mode: Mode) -> str:
         if count := features.stats["out_of_reach"]:
@@ -197,103 +182,49 @@ class SquadTask(FineTuningTask):
 
     # The results.
 
+    @functools.cached_property
+    def metric_directions(self) -> Mapping[str, Direction]:
+        return dict.fromkeys((self.target_eval_key, *metrics.METRICS), "max")
+
     def metrics(self, examples: list[Question], outputs: Arrays) -> dict[str, Any]:
         """Scores the labelled questions: `best_f1` at their best threshold, and `f1` at one that they had no say in."""
-        labelled = [each for each in self._decode(examples, outputs) if each.question.answers is not None]
-        names = metrics.names_for(labelled, self.target_eval_key)
-        best, applied = metrics.best_scores(labelled, names), self._threshold(examples, is_scored=True)
-        has_both_kinds = len({bool(each.question.answers) for each in labelled}) == 2
-        is_wanted = self._is_trained_here if self.tune_threshold is None else self.tune_threshold
-        if self.allow_no_answer and has_both_kinds and is_wanted:
-            name = self.target_eval_key.removeprefix("best_").removeprefix("has_ans_")
-            self._own_threshold, self._is_tuned_here = best[f"best_{name}_thresh"], True
-        return (
-            best
-            | metrics.official_scores(labelled, applied, names)
-            | ({threshold.KEY: applied} if math.isfinite(applied) else {})
+        labelled = [each for each in self.decode(examples, outputs) if each.question.answers is not None]
+        names, applied = (
+            metrics.names_for(labelled, self.target_eval_key),
+            self.applied_threshold(examples, is_scored=True),
         )
+        scores = metrics.best_scores(labelled, names) | metrics.official_scores(labelled, applied, names)
+        return scores | ({threshold.KEY: applied} if math.isfinite(applied) else {})
 
-    def score_names(self) -> Sequence[str]:
-        return (self.target_eval_key,)
-
-    def texts_of(self, example: Question) -> Hashable:
-        return example.text, example.context
-
-    def review(self, examples: list[Question], outputs: Arrays) -> list[Sequence[Any]]:
-        applied, rows = self._threshold(examples, is_scored=True), list[list[Any]]()
-        for each in self._decode(examples, outputs):
-            question, answer = each.question, each.answer(applied)
-            if question.answers is not None and not metrics.score_answer(answer, question)["exact"]:
-                confidence = (
-                    each.candidates[0].probability if answer else (1 + math.tanh(each.null_odds / 2)) / 2
-                )
-                truth = question.answers[0].text if question.answers else ""
-                rows.append(
-                    [
-                        as_cell(question.id),
-                        as_cell(truth),
-                        as_cell(answer),
-                        round(confidence, 6),
-                        as_cell(question.text),
-                    ]
-                )
-        return [
-            ["id", "label", "prediction", "confidence", "text"],
-            *sorted(rows, key=lambda row: row[3], reverse=True),
-        ]
-
-    def after_evaluation(self, folder: str | None, step: int) -> None:
+    def after_evaluation(self, metrics: Mapping[str, Any], folder: str | None, step: int) -> None:
+        """Takes the threshold that was best, if there were both kinds of question."""
         self._threshold_step = step
+        is_wanted = self._is_trained_here if self.tune_threshold is None else self.tune_threshold
+        if self.allow_no_answer and is_wanted and {"HasAns_total", "NoAns_total"} <= metrics.keys():
+            name = self.target_eval_key.removeprefix("best_").removeprefix("has_ans_")
+            self._own_threshold, self._is_tuned_here = metrics[f"best_{name}_thresh"], True
         if self._is_tuned_here and (found := self._own_threshold) is not None:
             is_kept = folder and threshold.remember(folder, step, found)
             advice = f"{folder} remembers it" if is_kept else "`null_threshold` applies it to other files"
             log.info("The model's no-answer threshold is %r; %s.", found, advice)
 
     def predictions(self, examples: list[Question], outputs: Arrays) -> list[SquadPrediction]:
-        applied = self._threshold(examples)
-        return [each.at_threshold(applied) for each in self._decode(examples, outputs)]
+        applied = self.applied_threshold(examples)
+        return [each.at_threshold(applied) for each in self.decode(examples, outputs)]
 
-    def write_predictions(
-        self, folder: str | os.PathLike[str], data: Any, predictions: Sequence[SquadPrediction]
-    ) -> list[str]:
-        """Writes the release's three files and answers.json for the predictions of `data`, and returns their paths."""
-        return write_predictions(os.fspath(folder), self.examples(data), predictions)
+    def decode(self, questions: list[Question], outputs: Arrays) -> list[QuestionPrediction]:
+        tokenized = (tokenize_question(each, self.tokenizer, self.doc_spans) for each in questions)
+        return decode_answers(tokenized, outputs, self.max_answer_length, self.n_best_size)
 
-    def text_signatures(self, tokenizer: GraphTokenizer, from_ids: Serve) -> dict[str, TextSignature]:
-        from xlnet.tasks.squad.in_graph import answer
-
-        def serve(inputs: Tensors) -> Tensors:
-            applied = self._threshold([Question("", "", "", None)])
-            return answer(inputs, tokenizer, from_ids, self._doc_spans, self.max_answer_length, applied)
-
-        return {"text": TextSignature({"question": 1, "context": 1}, serve, is_for_one=True)}
-
-    def onnx_outputs(self, heads: Heads) -> Outputs:
-        return heads.answer_spans(self.start_n_top, self.end_n_top, is_simple=self.head == SIMPLE_SPAN)
-
-    def _decode(self, questions: list[Question], outputs: Arrays) -> list[QuestionPrediction]:
-        tokenized = tokenize_questions(questions, self.tokenizer, self._doc_spans)
-        return decode_answers(tokenized, outputs, BeamConfig(**fields_in(BeamConfig, vars(self))))
-
-    def _threshold(self, questions: list[Question], *, is_scored: bool = False) -> float:
+    def applied_threshold(self, questions: list[Question], *, is_scored: bool = False) -> float:
         """Returns the null odds above which a question gets no answer."""
-        for known in (
-            self.null_threshold,
-            None if is_scored and (self._is_tuned_here or self._is_trained_here) else self._own_threshold,
+        if self.null_threshold is not None:
+            return self.null_threshold
+        if self._own_threshold is not None and not (
+            is_scored and (self._is_tuned_here or self._is_trained_here)
         ):
-            if known is not None:
-                return known
-        return (
-            0.0 if self.allow_no_answer and not all(question.answers for question in questions) else math.inf
-        )
-
-    @property
-    def _doc_spans(self) -> DocSpanConfig:
-        return DocSpanConfig(**fields_in(DocSpanConfig, vars(self)))
-
-    @property
-    def _encoder(self) -> DocSpanEncoder:
-        return DocSpanEncoder(self.tokenizer, self._doc_spans)
+            return self._own_threshold
+        return 0.0 if self.allow_no_answer and not all(each.answers for each in questions) else math.inf
 
 
 def _negative_log_likelihood(log_probs: Tensor, positions: Tensor) -> Tensor:

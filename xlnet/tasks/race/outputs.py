@@ -1,0 +1,44 @@
+"""The files of predictions and of mistakes."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xlnet.arrays import Arrays, softmax
+from xlnet.data_utils.io.tsv import as_cell, write_tsv
+from xlnet.tasks.baselines import warn_of_baselines
+from xlnet.tasks.finetuning import Prediction
+from xlnet.tasks.race.answers import LETTERS
+from xlnet.tasks.race.data import Question
+
+
+def write_predictions(
+    task: object, folder: str, questions: Sequence[Question], predictions: Sequence[Prediction]
+) -> list[str]:
+    """Writes predictions.tsv, with each question's id, letter and probabilities."""
+    width, rows = max(len(each.logits) for each in predictions), []
+    for question, prediction in zip(questions, predictions, strict=True):
+        cells = [f"{probability:.6g}" for probability in softmax(prediction.logits)]
+        cells += [""] * (width - len(cells))
+        rows.append([as_cell(question.id), LETTERS[np.argmax(prediction.logits)], *cells])
+    return [write_tsv(os.path.join(folder, "predictions.tsv"), ["id", "prediction", *LETTERS[:width]], rows)]
+
+
+def mistakes(task: object, questions: list[Question], outputs: Arrays) -> list[Sequence[Any]]:
+    answers, chosen = np.array([each.answer for each in questions]), outputs["logits"].argmax(axis=1)
+    warn_of_baselines(answers, chosen, LETTERS, "more steps or another `learning_rate`")
+    confidences = softmax(outputs["logits"]).max(axis=1).round(6)
+    rows = [
+        [
+            as_cell(questions[i].id),
+            LETTERS[answers[i]],
+            LETTERS[chosen[i]],
+            confidences[i],
+            as_cell(questions[i].text),
+        ]
+        for i in np.argsort(-confidences, kind="stable")
+        if answers[i] != chosen[i]
+    ]
+    return [["id", "label", "prediction", "confidence", "text"], *rows]

@@ -1,0 +1,53 @@
+"""The tagger's entry: the flags that say how its files are read, its defaults, its output files and its exports."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xlnet.settings import setting
+from xlnet.tasks.entry import Entry
+from xlnet.tasks.finetuning_config import FineTuningConfig, Role
+from xlnet.tasks.tagging import exports, outputs
+from xlnet.tasks.tagging.data import Dataset, read
+from xlnet.tasks.tagging.task import TaggingTask
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaggingConfig(FineTuningConfig):
+    word_column: int | None = setting(
+        None, "Counted from 1. Default: the first, or the second after word numbers.", 1
+    )
+    tag_column: int | None = setting(
+        None, "Counted from 1. Default: found, where it is obvious.", 1, essential=True
+    )
+    labels: Sequence[str] = setting(
+        (), "The tags' names in order, if a file numbers them. Default: the model's or the file's."
+    )
+
+    def read(self, role: Role, like: Any) -> Dataset:
+        source, labelled = self.required(role), role != "predict"
+        # A trained model's order says what numbered tags mean. A training set's names are merely sorted.
+        labels = (
+            (self.labels or (like.labels if isinstance(like, TaggingTask) else None)) if labelled else None
+        )
+        if not isinstance(source, str):
+            return (
+                source if isinstance(source, Dataset) else Dataset(source, labelled=labelled, labels=labels)
+            )
+        options = {name: getattr(self, name) for name in ("word_column", "tag_column", "encoding")}
+        return read(source, labelled=labelled, labels=labels, **options)
+
+    def task_settings(self, train: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+        return {"labels": train.labels if train else self.labels or None}
+
+
+ENTRY = Entry(
+    task=TaggingTask,
+    config=TaggingConfig,
+    defaults={"train_batch_size": 16, "learning_rate": 3e-5},
+    heads=[exports.HEAD],
+    write_predictions=outputs.write_predictions,
+    mistakes=outputs.mistakes,
+    text_signatures=exports.text_signatures,
+    onnx_outputs=exports.onnx_outputs,
+)
