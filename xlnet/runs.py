@@ -19,6 +19,8 @@ Settings = Mapping[str, Any]  # those that the user gave
 
 
 def optimizer_config(given: Settings, defaults: Settings) -> OptimizerConfig:
+    if {"warmup_steps", "warmup_ratio"} <= given.keys():
+        raise InputError("`warmup_steps` and `warmup_ratio` don't go together; leave one out.")
     by_epochs = {"train_steps": 0} if "num_train_epochs" in given else {}
     return OptimizerConfig(**fields_in(OptimizerConfig, {**defaults, **by_epochs, **given}))
 
