@@ -2,16 +2,18 @@
 
 import importlib
 import json
+import operator
 import re
 import shlex
 import shutil
+from unittest import mock
 
 import pytest
 import tensorflow as tf
 
 from tests.helpers.classification_files import write_task
 from tests.helpers.corpora import corpus
-from tests.helpers.docs import GUIDES, PAGES, PATHS, ROOT, blocks
+from tests.helpers.docs import PAGES, PATHS, ROOT, blocks
 from tests.helpers.jobs import COMMANDS
 from tests.helpers.models import TINY_SIZES
 from tests.helpers.pretraining_runs import prepare_records
@@ -19,25 +21,37 @@ from tests.helpers.squad_files import write_squad
 from tests.helpers.tagged_files import write_conll
 from tests.helpers.trained_models import write_trained
 from xlnet import main
+from xlnet.tasks.finetuning import IMPORTED_CLASSES
 
-RUN_AS_WRITTEN = ("using.md", "serving.md", *GUIDES)
+PUBLISHED = "xlnet-base-cased"  # a local folder comes before the hub, so a tiny model takes this name
+# The sections whose commands are run, by their headings. None is the whole page.
+# Every `python` block is run too, and a `py` block is a fragment that isn't.
+RUN_AS_WRITTEN = {
+    "classification.md": ["Classification"],
+    "pretraining.md": ["On your own domain", "From scratch"],
+    "release.md": None,
+    "serving.md": None,
+    "squad.md": ["Question answering"],
+    "tagging.md": None,
+    "using.md": None,
+}
 # Pretraining Base would take days, and compiling takes longer than these runs.
 SMALLER = {
     "XLNetConfig.base(records.tokenizer.vocab_size)": "XLNetConfig(n_token=200, **TINY_SIZES)",
     "train_steps=100_000": "train_steps=2",
-    "train_steps=100))": "train_steps=2))",
+    '"train_steps": 100': '"train_steps": 2',
     'model_dir="capitals"': 'model_dir="capitals", jit_compile=False',
     "strategy=tf.distribute.get_strategy()": "strategy=tf.distribute.get_strategy(), jit_compile=False",
     "batch_size=2048": "batch_size=4",
-    "num_train_epochs=3,": "num_train_epochs=1, jit_compile=False,",
+    "num_train_epochs=3": "num_train_epochs=1, jit_compile=False",
 }
-# The guides' runs are cut short, and their corpus has few words.
+# The commands' runs are cut short, and their corpus has few words.
 SHORTER = {"--train_steps": 2, "--num_train_epochs": 1, "--vocab_size": 200, "--n_layer": 1}
 
 
-def commands(page):
+def commands(page, headings=None):
     """Each as the arguments of `xlnet`."""
-    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    text = "".join(blocks(page, "sh", headings)).replace("\\\n", " ")
     lines = re.findall(r"^ *(?:xlnet |python run_(?=\w+\.py))(.*)", text, re.M)
     return [shlex.split(line.replace(".py ", " ", 1), comments=True) for line in lines]
 
@@ -45,15 +59,10 @@ def commands(page):
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    kinds = {
-        "my_model": "pretraining",
-        "my_classifier": "classification",
-        "my_reader": "squad",
-        "quiz": "race",
-    }
+    kinds = {PUBLISHED: "pretraining", "my_classifier": "classification", "my_reader": "squad"}
     for name, kind in kinds.items():
         write_trained(kind, folder / name)
-    shutil.copy(folder / "my_model/spiece.model", folder)
+    shutil.copy(folder / PUBLISHED / "spiece.model", folder)
     (folder / "texts.txt").write_text("The cat sat.\nThe dog ran off.\n")
     for name in ("train.csv", "dev.csv"):
         (folder / name).write_text(
@@ -70,7 +79,9 @@ def models(tmp_path_factory):
     (folder / "corpus/a.txt").write_text(corpus(100))
     (folder / "held_out.txt").write_text(corpus(4, seed=1))
     assert (
-        main.run(["convert", f"--input={folder}/my_model", f"--output={folder}/xlnet_cased", "--to=release"])
+        main.run(
+            ["convert", f"--input={folder}/{PUBLISHED}", f"--output={folder}/xlnet_cased", "--to=release"]
+        )
         == 0
     )
     return folder
@@ -79,13 +90,15 @@ def models(tmp_path_factory):
 @pytest.fixture
 def workplace(models, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(models, tmp_path / "work"))
+    with mock.patch.dict(IMPORTED_CLASSES, clear=True):  # other tests define a class Capitals too
+        yield
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("workplace")
 @pytest.mark.parametrize("page", [page for page in PAGES if page in RUN_AS_WRITTEN or blocks(page, "python")])
 def test_the_examples_run(xlnet_command, page):
-    for arguments in commands(page) if page in RUN_AS_WRITTEN else ():
+    for arguments in commands(page, RUN_AS_WRITTEN[page]) if page in RUN_AS_WRITTEN else ():
         shorter = [f"{flag}={value}" for flag, value in SHORTER.items() if f" {flag}=" in " ".join(arguments)]
         xlnet_command(*arguments, *shorter, *["--nojit_compile"] * (arguments[0] in COMMANDS))
     code = "\n".join(blocks(page, "python"))
@@ -106,6 +119,24 @@ def test_every_command_parses(page, monkeypatch):
     monkeypatch.setattr("xlnet.files.check_scheme", lambda path: None)
     for name, *arguments in commands(page):
         importlib.import_module(f"xlnet.{main.COMMANDS[name][0]}").COMMAND.parse(arguments)
+
+
+def test_the_examples_that_are_run_or_made_smaller_are_still_there():
+    for page, headings in RUN_AS_WRITTEN.items():
+        assert commands(page, headings), page
+    code = "".join(block for page in PAGES for block in blocks(page, "python"))
+    assert [large for large in SMALLER if large not in code] == []
+
+
+def test_the_architecture_names_code_that_exists():
+    page = PAGES["architecture.md"].replace("xlnet/cli/capitals.py", "")
+    for path in re.findall(r"`((?:xlnet|modeling|data_utils|tests)/[\w/]+\.py)`", page):
+        assert (ROOT / path).exists(), path
+    steps = re.findall(r"^\| \d+ \| `(\S+)` \| `(\S+)\.py`", page, re.M)
+    assert steps
+    for name, path in steps:
+        module = importlib.import_module("xlnet." + path.removeprefix("xlnet/").replace("/", "."))
+        assert operator.attrgetter(name)(module)
 
 
 @pytest.mark.parametrize("page", PAGES)
