@@ -58,7 +58,7 @@ def finetune(
     job = FineTuning(entry_of(task), {"init_checkpoint": model, "train_file": train_data} | settings)
     if not (path := job.run(show=print if settings.get("dry_run") else log.info)):
         return None
-    trained = load(path)
+    trained = load(path, task=None if isinstance(task, str) else task)
     trained.metrics = job.metrics or trained.metrics
     reading = field_names(job.config) - field_names(FineTuningConfig) | {"encoding"}
     trained.reading = {name: job.settings[name] for name in reading & job.settings.keys()}
@@ -173,13 +173,9 @@ class FineTuning:
         fraction: Any = self.config.validation_split
         if hasattr(data, "split"):
             train, held_out = data.split(fraction, seed=seed)
-        elif self.entry.task.kind == FineTuningTask.kind:
+        else:
             parts = split_indices([*map(repr, data)], [0] * len(data), fraction, seed)
             train, held_out = ([data[index] for index in indices] for indices in parts)
-        else:
-            raise InputError(
-                "`validation_split` needs one `train_file` or one task, whose examples it can split."
-            )
         log.info(f"Holding out {len(held_out):,} of {len(data):,} examples.")
         return train, held_out
 

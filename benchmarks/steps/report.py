@@ -16,7 +16,7 @@ HEADINGS = (
     "Times as fast",
     "Peak GB, ours / leanest peer",
     "First step, s, ours / its",
-    "Share of the matmul rate",
+    "Fraction of the matmul rate",
 )
 Duels = dict[str, dict[str, Any]]  # by peer
 Results = dict[str, dict[str, dict[str, Duels]]]  # by machine, workload and precision

@@ -91,7 +91,7 @@ def _write(path: str, features: Iterable[Feature], *, is_shuffled: bool) -> _Met
 def digest_of(parts: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(json.dumps(part).encode())
+        digest.update(json.dumps(part, default=repr).encode())
     return digest.hexdigest()[:16]
 
 

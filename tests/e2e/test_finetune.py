@@ -150,6 +150,9 @@ def test_a_users_task_keeps_its_best_model_and_loads_once_its_class_is_imported(
     del IMPORTED_CLASSES[task.__module__, task.__name__]
     with pytest.raises(xlnet.InputError, match="Import the class ScaledLength"):
         xlnet.load(tmp_path).predict(texts)
+    assert len(xlnet.load(tmp_path, task=task).predict(texts)) == len(texts)
+    with pytest.raises(xlnet.InputError, match="`infer` reads 'weights'"):
+        model.export(tmp_path / "export")
     scaled_length_task()
     assert len(xlnet.load(tmp_path).predict(texts)) == len(texts)
 
@@ -157,7 +160,7 @@ def test_a_users_task_keeps_its_best_model_and_loads_once_its_class_is_imported(
 def test_a_metric_of_unknown_direction_is_refused_before_training(pretrained, tmp_path):
     task = scaled_length_task()
     task.metric_directions = {}
-    with pytest.raises(xlnet.InputError, match='metric_directions = {"eval_sq_diff"'):
+    with pytest.raises(xlnet.InputError, match=r'metric_directions = ."eval_sq_diff"'):
         xlnet.finetune(
             pretrained,
             ["a"],

@@ -19,6 +19,7 @@ from xlnet.modeling.config import XLNetOptions
 from xlnet.modeling.weights import weight_arrays
 from xlnet.settings import check_choice
 from xlnet.tasks.base import XLNetTask
+from xlnet.tasks.entry import has_one_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 
@@ -36,7 +37,7 @@ def export_task(task: XLNetTask, folder: str, step: int | None, **options: Any) 
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
     setup = dataclasses.replace(task.setup, options=XLNetOptions(), start=stored)
     served = copy.copy(task) if isinstance(task, FineTuningTask) else None
-    if "heads" in (described := task.describe()) or described.get("head", "") is None:
+    if not has_one_head(task.describe()):
         raise InputError(
             "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
         )

@@ -120,7 +120,11 @@ class KerasRunner(Runner):
     def _open_task(self) -> FineTuningTask | None:
         weights, settings = self.stored.read_weights(), self.settings
         if task := task_of_head(
-            self.setup, weights, head=settings.head, max_seq_length=settings.max_seq_length
+            self.setup,
+            weights,
+            head=settings.head,
+            max_seq_length=settings.max_seq_length,
+            own_class=settings.own_class,
         ):
             task.model = self.with_heads(task.build_model, weights)
         return task

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from xlnet import files
 from xlnet.arrays import Tensors
+from xlnet.errors import InputError
 from xlnet.inference.keras_runner import KerasRunner
 from xlnet.inference.runner import UNFINISHED_FILE
 from xlnet.modeling.checkpoints import native
@@ -39,7 +40,7 @@ def write_saved_model(
     specs = {
         name: tf.TensorSpec(shape, tf.int32, name) for name in ("token_ids", "segment_ids", "padding_mask")
     }
-    with forward_only():
+    with forward_only(), _needing_ids_alone(task):
         from_ids = tf.function(lambda inputs: serve(_with_boolean_mask(inputs)), [specs], autograph=False)
         signatures = dict.fromkeys((DEFAULT, IDS), _signature(from_ids, specs))
         tokenizer = runner.tokenizer.in_graph() if raw_text else None
@@ -52,6 +53,18 @@ def write_saved_model(
         )
         description = runner.setup.describe(task.describe() if task else {}, runner.stored.step)
         native.write_description(os.path.join(partial, "assets.extra"), description)
+
+
+@contextlib.contextmanager
+def _needing_ids_alone(task: FineTuningTask | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        if not (task and error.args[0] in task.feature_specs):
+            raise
+        raise InputError(
+            f"a SavedModel takes only what `pack` gives, and the task's `infer` reads {error}."
+        ) from None
 
 
 @contextlib.contextmanager

@@ -239,6 +239,7 @@ def load(
     precision: str = InferenceConfig.precision,
     head: str | None = None,
     parse_symbols: bool | None = None,
+    task: type[FineTuningTask] | None = None,
 ) -> TrainedModel:
     """Opens a model folder, a `model_dir`, a 2019 checkpoint, a Hugging Face folder or hub name, or an ONNX export.
 
@@ -253,12 +254,18 @@ def load(
         precision: The type of activations, as for the flag of this name.
         head: Which of several fine-tuned heads to take, such as "sst-2".
         parse_symbols: Whether <sep> and the like in a text are special symbols, as in transformers, or mere text.
+        task: The class of a task of your own. By default, the imported one of the name that the model remembers.
 
     Returns:
         The model. Its weights are read on first use.
     """
     settings = InferenceConfig(
-        batch_size=batch_size, max_seq_length=max_seq_length, mem_len=mem_len, precision=precision, head=head
+        batch_size=batch_size,
+        max_seq_length=max_seq_length,
+        mem_len=mem_len,
+        precision=precision,
+        head=head,
+        own_class=task,
     )
     setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := opened(model))
     if not stored.is_onnx:

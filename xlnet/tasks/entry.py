@@ -84,7 +84,12 @@ def stored_task(path: str) -> XLNetTask:
 
 
 def task_of_head(
-    setup: ModelSetup, weights: Arrays | None, *, head: str | None = None, max_seq_length: int | None = None
+    setup: ModelSetup,
+    weights: Arrays | None,
+    *,
+    head: str | None = None,
+    max_seq_length: int | None = None,
+    own_class: type[FineTuningTask] | None = None,
 ) -> FineTuningTask | None:
     """Returns the task that predicts with one fine-tuned head, an example at a time, or None if there is no head.
 
@@ -92,17 +97,22 @@ def task_of_head(
     """
     assert setup.start is not None
     described, path = dict(setup.start.description.task), setup.start.path
-    if weights is not None and described.get("kind") != XLNetTask.kind:
+    says_all = "max_seq_length" in described and has_one_head(described)
+    if weights is not None and (head or not says_all):
         if not (chosen := _chosen_head(weights, head, described, path)):
             return None
         described = _about_head(chosen, described, weights)
-    if not (task_type := _task_type(described, path)):
+    if not (task_type := own_class or _task_type(described, path)):
         return None
     described.pop("formulation", None)  # those compare the examples of a file
     if max_seq_length:
         described["max_seq_length"] = max_seq_length
     pinned = fields_in(task_type, {"head": described["head"]}) if "head" in described else {}
     return task_type.from_setup(setup, described, **pinned)
+
+
+def has_one_head(described: Mapping[str, Any]) -> bool:
+    return "heads" not in described and described.get("head", "") is not None
 
 
 def _task_type(described: Mapping[str, Any], path: str) -> type[FineTuningTask] | None:
@@ -113,11 +123,9 @@ def _task_type(described: Mapping[str, Any], path: str) -> type[FineTuningTask] 
     if len(found) == 1:
         return found.popitem()[1]
     remedy = (
-        f"Import the class {name} first"
-        if name and not found
-        else "Open it with that class's from_pretrained"
+        f"Import the class {name} first" if name and not found else "Give its class to xlnet.load as `task`"
     )
-    raise InputError(f"{path} was trained for a task of your own. {remedy}, or use its encoder alone.")
+    raise InputError(f"{path} was trained for a task of your own. {remedy}.")
 
 
 def _chosen_head(

@@ -54,7 +54,7 @@ class SquadConfig(FineTuningConfig):
         return self.with_evaluation(Steps(bool(train), bool(evaluate), bool(predict)))
 
     def read(self, role: Role, like: Any) -> Any:
-        if role == "train" and self.train_file is None:
+        if role == "train" and self.train_file is None and self.validation_split is None:
             return self._records
         return self._questions(self.required(role), for_training=role == "train", labelled=role != "predict")
 
