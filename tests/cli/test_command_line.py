@@ -54,8 +54,8 @@ def test_the_terminal_gets_our_message_and_none_of_tensorflows():
 def test_no_help_waits_for_a_framework():
     code = """if True:
         import sys, xlnet.main
-        for name in ([], *zip(xlnet.main.COMMANDS)):
-            assert xlnet.main.run([*name, "--helpfull"]) == 0
+        for name in ("help", *xlnet.main.COMMANDS):
+            assert xlnet.main.run([name, "--helpfull"]) == 0
             assert not {"tensorflow", "keras", "jax"} & set(sys.modules), name
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
