@@ -16,7 +16,7 @@ WITHOUT_SPACES = re.compile(
 
 _SYMBOL = re.compile("|".join(symbol for symbol in SYMBOLS if symbol != SYMBOLS[EOP_ID]))
 _SAMPLE_CHARACTERS = 200_000
-_MARKS_IN_ENGLISH = 0.005  # as a share of the characters; Russian has twice that, and Thai thirty times
+_MARKS_IN_ENGLISH = 0.005  # as a fraction of the characters; Russian has twice that, and Thai thirty times
 _NEEDS_MARKS = re.compile(r"[\u0900-\u109f\u1780-\u17ff\u1ea0-\u1ef9\u3040-\u30ff]")
 
 
@@ -41,15 +41,14 @@ class TextWarnings:
                 self._check_marks(text)
 
     def _check_marks(self, text: str) -> None:
-        self._marks += (marks := len(unicodedata.normalize("NFKD", text)) - len(without_marks(text)))
-        self._marked.update(
-            char for char in set(text) if marks and unicodedata.decomposition(char)[:1].isdigit()
-        )
-        is_common = (
-            self._marks >= 20 and len(self._marked) > 1
-        )  # rather than one name that comes again and again
+        marks = len(unicodedata.normalize("NFKD", text)) - len(without_marks(text))
+        if not marks:
+            return
+        self._marks += marks
+        self._marked.update(char for char in set(text) if unicodedata.decomposition(char)[:1].isdigit())
+        is_common = self._marks >= 20 and len(self._marked) > 1  # and not one name, again and again
         is_clear = is_common or len(_NEEDS_MARKS.findall(text)) > len(text) / 10
-        if marks and is_clear and self._marks > _MARKS_IN_ENGLISH * self._characters:
+        if is_clear and self._marks > _MARKS_IN_ENGLISH * self._characters:
             self._minds_marks = False
             at = next(
                 i for i, char in enumerate(text) if without_marks(char) != unicodedata.normalize("NFKD", char)

@@ -16,6 +16,7 @@ import numpy as np
 import sentencepiece
 from sentencepiece import sentencepiece_pb2
 
+from xlnet import files
 from xlnet.data_utils.scripts import TextWarnings, without_marks
 from xlnet.errors import InputError
 from xlnet.symbols import EOP_ID, SYMBOLS, UNK_ID, VOCABULARY_FILE
@@ -114,8 +115,6 @@ class Tokenizer:
         Returns:
             The tokenizer.
         """
-        from xlnet import files  # loads TensorFlow, which a worker that only encodes can do without
-
         path = os.fspath(path)
         if (size := files.size_of(path)) > MAX_MODEL_BYTES:
             raise InputError(f"{path} has {size:,} bytes, too many for a vocabulary. Give {VOCABULARY_FILE}.")
@@ -126,13 +125,7 @@ class Tokenizer:
             raise InputError(f"{path}: {error}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (
-            self.model_bytes,
-            self.uncased,
-            self.keep_accents,
-            self.added_tokens,
-            self.parse_symbols,
-        )
+        return functools.partial(type(self), **settings_of(self)), (self.model_bytes,)
 
     def encode(self, text: str) -> list[int]:
         """Returns the text's token ids, with no special symbols added."""
@@ -147,11 +140,9 @@ class Tokenizer:
         """Encodes text that follows other tokens, and so begins a word only if it begins with a space."""
         _, first, _ = next(self._split(text))
         ids = self._encode_plain(SYMBOLS[EOP_ID] + first)  # a symbol that no piece can reach into
-        return (
-            ids[ids.index(EOP_ID) + 1 :] + self.encode(text[len(first) :])
-            if EOP_ID in ids
-            else self.encode(text)
-        )
+        if EOP_ID not in ids:
+            return self.encode(text)
+        return ids[ids.index(EOP_ID) + 1 :] + self.encode(text[len(first) :])
 
     def _split(self, text: str) -> Iterator[tuple[int, str, list[int]]]:
         """Yields the start and text of each part, with its id if it is an added token. The first part isn't one."""
@@ -159,11 +150,8 @@ class Tokenizer:
         start = 0
         for match in re.finditer(self._whole_pattern, text) if self._whole_ids else ():
             yield start, text[start : match.start()], []
-            yield (
-                match.start(),
-                match[0],
-                [self._whole_ids.get(match[0], self._whole_ids.get(match[0].lower(), UNK_ID))],
-            )
+            token = match[0] if match[0] in self._whole_ids else match[0].lower()
+            yield match.start(), match[0], [self._whole_ids.get(token, UNK_ID)]
             start = match.end()
         yield start, text[start:], []
 
@@ -222,14 +210,10 @@ class Tokenizer:
             part_ids, part_spans = self._encode_with_spans(self._normalize(part))
             origin = self._origins(part)
             ids += part_ids
-            # Ending where the next character begins takes in dropped accents and the second mark of ''.
-            spans += [
-                (
-                    at + origin[start],
-                    at + (max(origin[end], origin[end - 1] + 1) if end > start else origin[start]),
-                )
-                for start, end in part_spans
-            ]
+            for start, end in part_spans:
+                # Ending where the next character begins takes in dropped accents and the second mark of ''.
+                stop = max(origin[end], origin[end - 1] + 1) if end > start else origin[start]
+                spans.append((at + origin[start], at + stop))
         return ids, spans
 
     def decode(self, ids: Iterable[int]) -> str:

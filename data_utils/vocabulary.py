@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 USER_SYMBOLS = (SYMBOLS[EOP_ID], ".", "(", ")", '"', "-", "–", "£", "€")
 
-# SentencePiece passes over long sentences, so they are cut, at a space where there is one.
+# SentencePiece skips long sentences, so they are cut, at a space where there is one.
 _PART_CHARACTERS = 1000
 _PART = re.compile(rf".{{1,{_PART_CHARACTERS}}}(?= |$)|.{{{_PART_CHARACTERS}}}")
 _THREADS = 16  # fixed, because the order of its sums, and so the result, depends on the count
@@ -32,7 +32,7 @@ class VocabularyConfig:
     uncased: bool = setting(False, "Lower-case the text.", essential=True)
     keep_accents: bool = setting(False, "Keep accents and other combining marks.", essential=True)
     character_coverage: float = setting(
-        0.99995, "The share of the text whose characters get a token; rarer ones become <unk>.", 0.98, 1
+        0.99995, "The fraction of the text whose characters get a token; rarer ones become <unk>.", 0.98, 1
     )
     input_sentence_size: int = setting(
         10_000_000, "Train on a random sample of at most this many sentences.", 1

@@ -19,7 +19,6 @@ import xlnet
 from tests.helpers.pretraining_runs import weights_of
 from tests.helpers.reference_cases import assert_close
 from xlnet import tf_checkpoints
-from xlnet.cli import quickstart
 from xlnet.modeling import kernels
 from xlnet.modeling.attention import RelativeAttention
 from xlnet.modeling.config import XLNetOptions
@@ -71,11 +70,6 @@ def test_a_stopped_run_resumes_to_the_weights_that_it_would_have_reached(
     # A resume passes over a setting that the checkpoint lacks, so a renamed one would go unchecked.
     assert settings_of(run / "model.ckpt-4").items() >= settings_of(stored / "model.ckpt-2").items()
     assert json.loads((run / "config.json").read_text()) == json.loads((stored / "config.json").read_text())
-
-
-def test_the_quickstart_keeps_to_adam_only_in_a_folder_that_was_begun_with_it(tmp_path):
-    folders = (STORED / "model-v1", *STORED.glob("runs-v1/*muon*"), tmp_path)
-    assert [quickstart._was_begun_with_adam(str(folder)) for folder in folders] == [True, False, False]
 
 
 @pytest.mark.parametrize("name", ["tied", "untied"])

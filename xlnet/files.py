@@ -1,11 +1,12 @@
-"""Files through `tf.io.gfile`, so that any path may be remote. Files appear whole or not at all."""
+"""Local files through Python's own functions, and URLs through `tf.io.gfile`. Files appear whole or not at all."""
 
 import contextlib
 import errno
-import io
+import glob as local_glob
 import json
 import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,33 +15,40 @@ from typing import Any, TypeVar
 import msgspec
 
 from xlnet.errors import AccessError, DiskFullError, InputError
-from xlnet.file_system import gfile, store_errors
+from xlnet.file_system import store_errors
+from xlnet.lazy import OnFirstUse
+from xlnet.lazy_tensorflow import tf
 
 PARTIAL_SUFFIX = ".partial"
 MAX_JSON_BYTES = 1 << 30
 RETRY_SECONDS = (0.5, 2.0, 5.0)
 
 REFUSALS = ("PermissionDenied", "Unauthenticated")
-# What reading and parsing a TFRecord file raise when its content is at fault.
-_BAD_RECORDS = ("DataLoss", "InvalidArgument", "OutOfRange")
-_MAY_PASS = ("Aborted", "DeadlineExceeded", "Internal", "Unavailable", "Unknown")  # the last for a disk's EIO
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_TRANSIENT = ("Aborted", "DeadlineExceeded", "Internal", "Unavailable", "Unknown")
+_TRANSIENT_ON_DISK = (errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.ETIMEDOUT)
 _DONE = {"read": "read", "list": "listed", "write": "written", "delete": "deleted"}
+_GFILE_PATTERN = re.compile(r"://|\[\^|\[:|\\")  # Python's glob has no URLs, [^a], [[:digit:]] or escapes
 
 Result = TypeVar("Result")
 
+gfile: Any = OnFirstUse(lambda: tf.io.gfile)
+
+
+def is_remote(path: str) -> bool:
+    return "://" in os.fspath(path)
+
 
 def retried(read: Callable[..., Result], *arguments: Any) -> Result:
-    """Calls `read` again after an error that may pass."""
+    """Calls `read`, and again after a transient error."""
     for seconds in RETRY_SECONDS:
-        with contextlib.suppress(*store_errors(*_MAY_PASS)):
+        try:
             return read(*arguments)
+        except (*store_errors(*_TRANSIENT), OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _TRANSIENT_ON_DISK:
+                raise
         time.sleep(seconds)
     return read(*arguments)
-
-
-def _failures() -> tuple[type[Exception], ...]:
-    return *store_errors("Op"), OSError
 
 
 def _not_found() -> tuple[type[Exception], ...]:
@@ -48,50 +56,46 @@ def _not_found() -> tuple[type[Exception], ...]:
 
 
 def reason_of(error: BaseException) -> str:
-    """The cause in one line, without the names of TensorFlow's functions and nodes."""
+    """Returns the cause in one line, without the names of TensorFlow's functions and nodes."""
     message = getattr(error, "message", None) or getattr(error, "strerror", None) or str(error)
     message = re.sub(r"\{\{.*?\}\}|\[\[.*?\]\]|\[Op:.*", "", message, flags=re.DOTALL)
     return " ".join(message.split()).rstrip(".") or type(error).__name__
 
 
 @contextlib.contextmanager
-def accessing(path: str, right: str) -> Iterator[None]:
-    """Turns the store's complaints into an InputError that names `path` and the `right` in use."""
+def accessing(path: str, action: str) -> Iterator[None]:
+    """Turns a store's errors into an InputError that names `path` and the action: read, list, write or delete."""
     try:
         yield
     except BrokenPipeError:
         raise
-    except _failures() as error:
-        if isinstance(error, _not_found()) and right in ("read", "list"):
+    except (*store_errors("Op"), OSError) as error:
+        reason = reason_of(error)
+        failure = f"{path} can't be {_DONE[action]}: {reason}."
+        if isinstance(error, _not_found()) and action in ("read", "list"):
             raise InputError(f"{path} does not exist; check the path.") from None
-        is_full = isinstance(error, store_errors("ResourceExhausted")) or reason_of(error).endswith(
-            tuple(map(os.strerror, NO_SPACE))
-        )
         if isinstance(error, (*store_errors(*REFUSALS), PermissionError)):
-            remedy = f"Give this account the right to {right} there."
-        elif right == "write":
-            remedy = "Check the free space and the rights there."
-        else:
-            remedy = "Check the path and its store, and try again."
-        kind = DiskFullError if is_full and right == "write" else AccessError
-        raise kind(f"{path} can't be {_DONE[right]}: {reason_of(error)}. {remedy}") from None
+            raise AccessError(f"{failure} Give this account permission to {action} there.") from None
+        if action != "write":
+            raise AccessError(f"{failure} Check the path and its store, and try again.") from None
+        no_space = tuple(map(os.strerror, NO_SPACE))
+        is_full = isinstance(error, store_errors("ResourceExhausted")) or reason.endswith(no_space)
+        kind = DiskFullError if is_full else AccessError
+        raise kind(f"{failure} Check the free space and the permissions there.") from None
 
 
-@contextlib.contextmanager
-def reading(path: str) -> Iterator[None]:
-    if is_folder(path):
-        raise InputError(f"{path} is a folder; give the path of a file.")
-    with accessing(path, "read"):
-        yield
+def reading(path: str) -> contextlib.AbstractContextManager[None]:
+    _check_is_no_folder(path)
+    return accessing(path, "read")
 
 
 @contextlib.contextmanager
 def reading_records(path: str, complaint: str) -> Iterator[None]:
-    """For TFRecord files. The `complaint` is made only where the content is at fault, and not the store."""
+    """Reports a TFRecord file's errors: with `complaint` if its content is at fault, and not the store."""
     with accessing(path, "read"):
         try:
             yield
-        except store_errors(*_BAD_RECORDS):
+        except store_errors("DataLoss", "InvalidArgument", "OutOfRange"):
             raise InputError(f"{path} {complaint}") from None
 
 
@@ -99,18 +103,41 @@ def writing(path: str) -> contextlib.AbstractContextManager[None]:
     return accessing(path, "write")
 
 
+def open_file(path: str, mode: str) -> Any:
+    """Opens a file in place. Use it inside `reading` or `writing`."""
+    return gfile.GFile(path, mode) if is_remote(path) else open(path, mode)
+
+
 @contextlib.contextmanager
 def staged(path: str) -> Iterator[str]:
     """Gives a temporary path for a file or folder, which becomes `path` if the block ends without an error."""
-    partial = f"{path}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+    partial = partial_path(path)
     make_folder(os.path.dirname(path))
     try:
         with writing(path):
             yield partial
-            gfile.rename(partial, path, overwrite=True)
+        rename(partial, path)
     finally:
         with contextlib.suppress(InputError):
             (remove_folder if is_folder(partial) else remove)(partial)
+
+
+def partial_path(stem: str) -> str:
+    """Returns a new path for an unfinished file, which a later run may remove."""
+    return f"{stem}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+
+
+@contextlib.contextmanager
+def created(path: str) -> Iterator[Any]:
+    """Gives a file to write bytes to. It is opened at once, so that a wrong path fails before the work."""
+    _check_is_no_folder(path)
+    if is_pipe_or_device(path):
+        with writing(path), open(path, "wb") as pipe:
+            yield pipe
+        return
+    with staged(path) as partial, open_file(partial, "wb") as file:
+        file.write(b"")
+        yield file
 
 
 def publish(source: str, folder: str, *, last: str) -> None:
@@ -119,59 +146,19 @@ def publish(source: str, folder: str, *, last: str) -> None:
     `last` is a file that readers can't do without. It is absent until all the others are in place, so old and
     new are never read together. While `source` has it, another call finishes what a killed one began.
     """
-    move = gfile.rename if ("://" in source) == ("://" in folder) else gfile.copy
-
-    def move_all(source: str, folder: str) -> None:
-        make_folder(folder)
-        for name in sorted(listdir(source), key=last.__eq__):
-            old, new = os.path.join(source, name), os.path.join(folder, name)
-            if is_folder(old):
-                move_all(old, new)
-            elif not name.endswith(PARTIAL_SUFFIX):
-                remove(new)  # TensorFlow 2.18's ram:// would append to it
-                with writing(new):
-                    move(old, new, overwrite=True)
-
     remove(os.path.join(folder, last))
-    move_all(source, folder)
+    _move_files(source, folder, last)
 
 
-@contextlib.contextmanager
-def created(path: str) -> Iterator[Any]:
-    """A file to write bytes to. It is opened at once, so that a wrong path fails before the work."""
-    if is_folder(path):
-        raise InputError(f"{path} is a folder; give the path of a file.")
-    if is_pipe_or_device(path):
-        with writing(path), open(path, "wb") as pipe:
-            yield pipe
-        return
-    with staged(path) as partial, gfile.GFile(partial, "wb") as file:
-        file.write(b"")
-        yield file
-
-
-class RawReader(io.RawIOBase):
-    """Lets the standard library's buffers and decoders, and pyarrow, read a GFile, which ends at `stop`."""
-
-    def __init__(self, file: Any, stop: int | None = None) -> None:
-        self._file, self._stop = file, stop
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if offset or whence != io.SEEK_CUR:
-            self._file.seek(offset, whence)
-        return self._file.tell()
-
-    def readinto(self, buffer: Any) -> int:
-        left = len(buffer) if self._stop is None else max(0, self._stop - self._file.tell())
-        content = self._file.read(min(len(buffer), left))
-        buffer[: len(content)] = content
-        return len(content)
+def _move_files(source: str, folder: str, last: str) -> None:
+    make_folder(folder)
+    for name in sorted(listdir(source), key=lambda name: name == last):
+        old, new = os.path.join(source, name), os.path.join(folder, name)
+        if is_folder(old):
+            _move_files(old, new, last)
+        elif not name.endswith(PARTIAL_SUFFIX):
+            remove(new)  # TensorFlow 2.18's ram:// would append to it
+            rename(old, new)
 
 
 def is_pipe_or_device(path: str) -> bool:
@@ -187,8 +174,8 @@ def check_scheme(path: str) -> None:
 
 
 def check_writable(folder: str) -> None:
-    """For a local folder, which need not exist yet. Nothing is made."""
-    if "://" in folder:
+    """Checks a local folder, which need not exist yet. Nothing is made."""
+    if is_remote(folder):
         return
     nearest = os.path.abspath(folder)
     while not os.path.exists(nearest):
@@ -199,12 +186,12 @@ def check_writable(folder: str) -> None:
         )
 
 
-def check_rights(folder: str) -> None:
-    """Uses each right that a run needs, since a bucket grants them one by one."""
+def check_permissions(folder: str) -> None:
+    """Uses each permission that a run needs, since a bucket grants them one by one."""
     make_folder(folder)
     listdir(folder)
-    probe = os.path.join(folder, f"rights.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
-    with writing(folder), gfile.GFile(probe, "wb") as file:
+    probe = partial_path(os.path.join(folder, "probe"))
+    with writing(folder), open_file(probe, "wb") as file:
         file.write(b"?")
     try:
         read_bytes(probe)
@@ -212,70 +199,91 @@ def check_rights(folder: str) -> None:
         remove(probe)
 
 
+def _check_is_no_folder(path: str) -> None:
+    if is_folder(path):
+        raise InputError(f"{path} is a folder; give the path of a file.")
+
+
 def exists(path: str) -> bool:
     with accessing(path, "read"):
-        if retried(gfile.exists, path):
-            return True
-        if "://" not in path:  # on a disk, TensorFlow takes a folder that it may not enter for an empty one
-            try:
-                os.stat(path)
-            except PermissionError:
-                raise
-            except (OSError, ValueError):
-                pass
-        return False
+        if is_remote(path):
+            return retried(gfile.exists, path)
+        try:
+            os.stat(path)
+        except PermissionError:  # which os.path.exists would take for absence
+            raise
+        except (OSError, ValueError):
+            return False
+        return True
 
 
 def is_folder(path: str) -> bool:
-    # gfile.isdir answers False to any error.
     with accessing(path, "read"), contextlib.suppress(*_not_found()):
-        return exists(path) and retried(gfile.stat, path).is_directory
+        if exists(path):  # gfile.isdir would answer False to any error
+            return retried(gfile.stat, path).is_directory if is_remote(path) else os.path.isdir(path)
     return False
 
 
 def size_of(path: str) -> int:
     with reading(path):
-        return retried(gfile.stat, path).length
+        return retried(gfile.stat, path).length if is_remote(path) else retried(os.path.getsize, path)
 
 
 def listdir(folder: str) -> list[str]:
-    """The sorted names in a folder, which need not exist."""
+    """Returns the sorted names in a folder, which need not exist."""
     if not is_folder(folder):
         return []
     with accessing(folder, "list"):
-        return sorted(name.rstrip("/") for name in retried(gfile.listdir, folder))
+        names = retried(gfile.listdir if is_remote(folder) else os.listdir, folder)
+    return sorted(name.rstrip("/") for name in names)
 
 
 def glob(pattern: str) -> list[str]:
+    if not _GFILE_PATTERN.search(pattern):
+        return local_glob.glob(pattern.rstrip("/"), include_hidden=True)
     with accessing(pattern, "list"), contextlib.suppress(*_not_found()):
         return retried(gfile.glob, pattern)
     return []
 
 
+def rename(old: str, new: str) -> None:
+    """Replaces `new`. Between a disk and a bucket it can only copy, and `old` stays."""
+    with writing(new):
+        if is_remote(old) != is_remote(new):
+            gfile.copy(old, new, overwrite=True)
+        elif is_remote(new):
+            gfile.rename(old, new, overwrite=True)
+        else:
+            os.replace(old, new)
+
+
 def remove(path: str) -> None:
-    """The file need not exist."""
+    """Deletes a file, which need not exist."""
     with accessing(path, "delete"), contextlib.suppress(*_not_found()):
-        gfile.remove(path)
+        (gfile.remove if is_remote(path) else os.remove)(path)
 
 
 def remove_folder(folder: str) -> None:
     if exists(folder):
         with accessing(folder, "delete"):
-            gfile.rmtree(folder)
+            (gfile.rmtree if is_remote(folder) else shutil.rmtree)(folder)
 
 
 def make_folder(path: str) -> None:
     if not path:
         return
-    with writing(path):
-        gfile.makedirs(path)
+    with writing(path), contextlib.suppress(FileExistsError):
+        if is_remote(path):
+            gfile.makedirs(path)
+        else:
+            os.makedirs(path, exist_ok=True)
     if not is_folder(path):
         raise InputError(f"{path} is a file, but a folder is needed there; choose another path.")
 
 
 def read_bytes(path: str, size: int = -1) -> bytes:
     def read() -> bytes:
-        with gfile.GFile(path, "rb") as file:
+        with open_file(path, "rb") as file:
             return file.read(size)
 
     with reading(path):
@@ -291,17 +299,20 @@ def read_json(path: str) -> Any:
     """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     if (size := size_of(path)) > MAX_JSON_BYTES:
         raise InputError(f"{path} has {size:,} bytes; a JSON file may have {MAX_JSON_BYTES:,}. Split it.")
-    content = read_bytes(path)
+    return parse_json(read_bytes(path), path)
+
+
+def parse_json(content: str | bytes, path: str, first_line: int = 1, remedy: str = "Repair the file.") -> Any:
     try:
         return json.loads(content)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{error.lineno}: broken JSON at column {error.colno} ({error.msg}). Repair the file."
-        ) from None
+        place = f"{path}:{first_line + error.lineno - 1}"
+        raise InputError(f"{place}: broken JSON at column {error.colno} ({error.msg}). {remedy}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start:,} is not valid text. Save the file as UTF-8.") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}: the JSON is nested too deeply or holds too long a number.") from None
+        place = f"{path}:{first_line}"
+        raise InputError(f"{place}: the JSON is nested too deeply or holds too long a number.") from None
 
 
 def convert_json(content: Any, kind: type[Result]) -> Result:

@@ -122,7 +122,7 @@ def _arrays(prefix: str, wanted: Callable[[str], bool]) -> Iterator[tuple[str, n
             f"{prefix} is damaged or incomplete ({'a file is cut short' if is_short else reason}). "
             "Copy its .index and .data files again."
         )
-    # The reader drops the kind of any other error. Plain reads tell a missing file or right from one that may pass.
+    # The reader drops any other error's kind. Plain reads tell a missing file or permission from a transient one.
     data = [path for path in _parts(prefix) if path.startswith(f"{prefix}.data-")]
     for path in (f"{prefix}.index", *data):
         files.read_bytes(path, 1)

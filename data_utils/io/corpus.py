@@ -3,17 +3,18 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from xlnet import files
 from xlnet.data_utils.io.columns import TEXT_NAMES, USUAL_NAMES, as_text, choose_columns
 from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions, read_table, suffix_of
-from xlnet.data_utils.io.text_files import FilePart, parse_json_lines, read_lines, read_part
+from xlnet.data_utils.io.text_files import FilePart, Lines, read_json_lines, read_lines
 from xlnet.errors import InputError
 from xlnet.symbols import EOP_ID, SYMBOLS
 
 Document = Iterable[str]  # its sentences
 
+CORPUS_FORMATS = ("auto", "sentences", "paragraphs", "documents", "jsonl", "table", "wikiextractor")
 END_OF_PARAGRAPH = SYMBOLS[EOP_ID]
 
 _FOUND = ReadOptions()
@@ -46,8 +47,6 @@ def find_files(input_glob: str, encoding: str | None = None) -> list[str]:
     patterns = [input_glob] if files.exists(input_glob) else input_glob.split(",")
     paths = sorted({path for pattern in patterns if pattern.strip() for path in _match(pattern.strip())})
     for path in paths:
-        if re.search("[\udc80-\udcff]", path):
-            raise InputError(f"the name of {os.fsencode(path)!r} isn't UTF-8. Rename the file.")
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is a pipe or a device, and a corpus is read twice. Save it as a file.")
     if not any(suffix_of(path) == "parquet" or _first_lines(path, encoding) for path in paths):
@@ -59,11 +58,9 @@ def read_corpus(
     file: str | FilePart, corpus_format: str = "auto", options: ReadOptions = _FOUND
 ) -> Iterator[str]:
     """Streams a file's sentences, with <eop> at the end of each paragraph and "" after each document."""
-    if corpus_format not in CORPUS_FORMATS:
-        raise InputError(f"unknown corpus format {corpus_format!r}; use one of {', '.join(CORPUS_FORMATS)}.")
     part = file if isinstance(file, FilePart) else FilePart(file)
     corpus_format = detect_format(part.path, options) if corpus_format == "auto" else corpus_format
-    for document in _READERS[corpus_format](part, options):
+    for document in _documents(part, corpus_format, options):
         sentences = iter(document)
         if first := next(sentences, None):
             yield first
@@ -121,6 +118,14 @@ def split_sentences(text: str) -> list[str]:
     return [*sentences, text[start:]] if start < len(text) else sentences
 
 
+def split_paragraphs(paragraphs: Iterable[str]) -> Iterator[str]:
+    """Yields the sentences of paragraphs, with <eop> after the last of each."""
+    for paragraph in paragraphs:
+        if sentences := split_sentences(paragraph.rstrip().removesuffix(END_OF_PARAGRAPH)):
+            sentences[-1] += END_OF_PARAGRAPH
+            yield from sentences
+
+
 def _first_lines(path: str, encoding: str | None) -> list[str]:
     lines, characters = [], 0
     for _, line in itertools.dropwhile(lambda numbered: not numbered[1].strip(), read_lines(path, encoding)):
@@ -139,7 +144,7 @@ def _match(pattern: str) -> list[str]:
     paths = [path for match in matches for path in _files_under(match)]
     if not paths:
         raise InputError(f"no file matches {pattern!r}; check the path.")
-    return [path if "://" in path else os.path.normpath(path) for path in paths]
+    return [path if files.is_remote(path) else os.path.normpath(path) for path in paths]
 
 
 def _files_under(path: str) -> list[str]:
@@ -153,39 +158,43 @@ def _is_visible(path: str) -> bool:
     return not os.path.basename(path.rstrip("/")).startswith(".")
 
 
-def _read_sentences(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    lines = (line for _, line in read_part(part, options.encoding))
-    return (group for is_blank, group in itertools.groupby(lines, _is_blank) if not is_blank)
+def _documents(part: FilePart, corpus_format: str, options: ReadOptions) -> Iterator[Document]:
+    lines = read_lines(part, options.encoding)
+    match corpus_format:
+        case "sentences":  # the release's: a sentence a line, an empty line after each document
+            return _between_empty_lines(lines)
+        case "paragraphs":  # a paragraph a line, an empty line after each document
+            return map(split_paragraphs, _between_empty_lines(lines))
+        case "documents":  # a document a line
+            return (split_sentences(line) for _, line in lines)
+        case "jsonl":  # an object a line, whose "text" has a paragraph a line
+            texts = (text for _, text in _json_articles(part, options))
+        case "table":  # a document a row, whose text column has a paragraph a line
+            texts = _table_texts(part.path, options)
+        case _:  # WikiExtractor's, with or without its --json
+            is_json = _is_json(part.path, options)
+            articles = _json_articles(part, options) if is_json else _tagged_articles(lines, part.path)
+            return (split_paragraphs(_wiki_paragraphs(title, text)) for title, text in articles)
+    return (split_paragraphs(_LINE_BREAK.split(text)) for text in texts)
 
 
-def _read_paragraphs(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    return map(_split_paragraphs, _read_sentences(part, options))
+def _between_empty_lines(lines: Lines) -> Iterator[Iterable[str]]:
+    groups = itertools.groupby((line for _, line in lines), _is_blank)
+    return (group for is_blank, group in groups if not is_blank)
 
 
-def _read_documents(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    return (split_sentences(line) for _, line in read_part(part, options.encoding))
-
-
-def _read_jsonl(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    return (_split_paragraphs(_LINE_BREAK.split(text)) for _, text in _json_articles(part, options))
-
-
-def _read_table(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    table = read_table(part.path, options, USUAL_NAMES, needs_columns=suffix_of(part.path) != "tsv")
+def _table_texts(path: str, options: ReadOptions) -> Iterator[str]:
+    table = read_table(path, options, USUAL_NAMES, needs_columns=suffix_of(path) != "tsv")
     column, *others = choose_columns(table, options, needs_labels=False, is_pair=None).texts
     if others:
-        raise InputError(
-            f"{part.path} holds pairs of texts. Choose one with `text_column`. {table.describe()}"
-        )
-    texts = (as_text(cells[column], f"{part.path}:{line}") for line, cells in table)
-    return (_split_paragraphs(_LINE_BREAK.split(text)) for text in texts)
+        raise InputError(f"{path} holds pairs of texts. Choose one with `text_column`. {table.describe()}")
+    return (as_text(cells[column], f"{path}:{line}") for line, cells in table)
 
 
-def _read_wikiextractor(part: FilePart, options: ReadOptions) -> Iterator[Document]:
-    for title, text in (_json_articles if _is_json(part.path, options) else _tagged_articles)(part, options):
-        lines = _LINE_BREAK.split(_WIKI_LEFTOVERS.sub("", _unescape(text)).strip())
-        # Some versions repeat the title as the first line, even of an empty article.
-        yield _split_paragraphs(lines[1:] if lines[0] == _unescape(title) else lines)
+def _wiki_paragraphs(title: str, text: str) -> list[str]:
+    lines = _LINE_BREAK.split(_WIKI_LEFTOVERS.sub("", _unescape(text)).strip())
+    # Some versions repeat the title as the first line, even of an empty article.
+    return lines[1:] if lines[0] == _unescape(title) else lines
 
 
 def _is_json(path: str, options: ReadOptions) -> bool:
@@ -193,7 +202,7 @@ def _is_json(path: str, options: ReadOptions) -> bool:
 
 
 def _json_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    for number, record in parse_json_lines(read_part(part, options.encoding), part.path):
+    for number, record in read_json_lines(part, options.encoding):
         if not isinstance(text := record.get(field := options.text_column or "text"), str):
             found = f"is {text!r:.40}" if field in record else f"isn't among the fields {list(record)[:10]}"
             raise InputError(
@@ -202,22 +211,19 @@ def _json_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, 
         yield str(record.get("title")), as_text(text, f"{part.path}:{number}")
 
 
-def _tagged_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    lines = read_part(part, options.encoding)
+def _tagged_articles(lines: Lines, path: str) -> Iterator[tuple[str, str]]:
     for number, tag in lines:
         if _is_blank(tag):
             continue
         if not _WIKI_START.match(tag):
-            raise InputError(
-                f"{part.path}:{number}: {tag[:40]!r} is outside any <doc>. Check `corpus_format`."
-            )
+            raise InputError(f"{path}:{number}: {tag[:40]!r} is outside any <doc>. Check `corpus_format`.")
         body, line = [], ""
         for _, line in lines:
             if line.strip() == "</doc>" or _WIKI_START.match(line):
                 break
             body.append(line)
         if line.strip() != "</doc>":
-            raise InputError(f"{part.path}:{number}: this <doc> is never closed. Extract the file again.")
+            raise InputError(f"{path}:{number}: this <doc> is never closed. Extract the file again.")
         yield tag.partition(' title="')[2].rpartition('"')[0], "\n".join(body)
 
 
@@ -225,23 +231,5 @@ def _unescape(text: str) -> str:
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", '"').replace("&amp;", "&")
 
 
-def _split_paragraphs(paragraphs: Iterable[str]) -> Iterator[str]:
-    for paragraph in paragraphs:
-        if sentences := split_sentences(paragraph.rstrip().removesuffix(END_OF_PARAGRAPH)):
-            sentences[-1] += END_OF_PARAGRAPH
-            yield from sentences
-
-
 def _is_blank(line: str) -> bool:
     return not line or line.isspace()
-
-
-_READERS: dict[str, Callable[[FilePart, ReadOptions], Iterator[Document]]] = {
-    "sentences": _read_sentences,  # the release's: a sentence a line, an empty line after each document
-    "paragraphs": _read_paragraphs,  # a paragraph a line, an empty line after each document
-    "documents": _read_documents,  # a document a line
-    "jsonl": _read_jsonl,  # an object a line, whose "text" has a paragraph a line
-    "table": _read_table,  # a document a row, whose text column has a paragraph a line
-    "wikiextractor": _read_wikiextractor,  # with or without its --json
-}
-CORPUS_FORMATS = ("auto", *_READERS)

@@ -1,36 +1,28 @@
 """Reads a user's file as numbered lines, whatever its encoding, compression and line endings."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
 import io
 import json
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.errors import InputError
+from xlnet.file_system import store_errors
 
 MAX_LINE_CHARACTERS = 1 << 26  # some twenty times War and Peace
-# Real text unpacks to 3 to 10 times its size. A line costs as much time as 64 characters, and counts as such.
+# Real text expands to 3 to 10 times its size. A line costs as much time as 64 characters, and counts as such.
 MAX_EXPANSION = 200
 
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
 _ASCII_BASED = re.compile("utf-8|ascii|iso8859|cp125|mac-|koi8|euc|gb|big5|shift_jis")
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Office file. Unpack it or save it as plain text",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it",
-    b"PAR1\x15": "a Parquet file. Name it *.parquet, or save it as plain text",
-    b"%PDF-": "a PDF file. Save it as plain text",
-}
+_IF_NOT_TEXT = "If it is a zip archive or an Office, PDF or Parquet file, save it as plain text."
+_JSON_LINES = (
+    "JSON Lines has one complete {...} object on each line (in pandas, orient='records', lines=True)."
+)
+
+Lines = Iterator[tuple[int, str]]  # each one's number from 1, and its text without the ending
 
 
 class FilePart(NamedTuple):
@@ -44,42 +36,58 @@ class FilePart(NamedTuple):
     def with_line_number(self) -> "FilePart":
         with open_binary(self.path, self.start) as stream:
             text = io.TextIOWrapper(stream, "latin-1")
-            return self._replace(
-                lines_before=sum(block.count("\n") for block in iter(lambda: text.read(1 << 20), ""))
-            )
+            blocks = iter(lambda: text.read(1 << 20), "")
+            return self._replace(lines_before=sum(block.count("\n") for block in blocks))
+
+
+class _RawReader(io.RawIOBase):
+    """Lets the standard library's buffers and decoders, and pyarrow, read any store's file up to `stop`."""
+
+    def __init__(self, file: Any, stop: int | None) -> None:
+        self._file, self._stop = file, stop
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if offset or whence != io.SEEK_CUR:
+            self._file.seek(offset, whence)
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        left = len(buffer) if self._stop is None else max(0, self._stop - self._file.tell())
+        content = self._file.read(min(len(buffer), left))
+        buffer[: len(content)] = content
+        return len(content)
 
 
 @contextlib.contextmanager
 def open_binary(path: str, stop: int | None = None) -> Iterator[io.BufferedReader]:
-    with files.reading(path), files.gfile.GFile(path, "rb") as file:
-        yield io.BufferedReader(files.RawReader(file, stop), 1 << 16)
+    with files.reading(path), files.open_file(path, "rb") as file:
+        yield io.BufferedReader(_RawReader(file, stop), 1 << 16)
 
 
 def can_be_cut(path: str, encoding: str | None) -> bool:
     """Returns whether reading may begin after any newline byte."""
     with open_binary(path) as stream:
-        head = stream.peek(16)
-    if any(re.match(signature, head) for signature in _DECOMPRESSORS):
-        return False
-    return bool(_ASCII_BASED.match(codecs.lookup(encoding or json.detect_encoding(head)).name))
+        encoding = codecs.lookup(encoding or json.detect_encoding(stream.peek(4))).name
+        return _decompressed(stream) is stream and bool(_ASCII_BASED.match(encoding))
 
 
-def read_part(
-    part: FilePart, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
-) -> Iterator[tuple[int, str]]:
+def read_lines(
+    file: str | FilePart, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
+) -> Lines:
+    """Streams a file's lines. LF, CRLF and CR end a line; U+0085 and U+2028 don't."""
+    part = file if isinstance(file, FilePart) else FilePart(file)
     with open_binary(part.path, part.stop) as stream:
         if part.start:
             stream.seek(part.start)
         yield from decode_lines(
-            stream, part.path, encoding, longest, lines_before=part.lines_before if part.start else None
+            stream, part.path, encoding, longest, part.lines_before if part.start else None
         )
-
-
-def read_lines(
-    path: str, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
-) -> Iterator[tuple[int, str]]:
-    """Streams (number from 1, line without its ending). LF, CRLF and CR end a line; U+0085 and U+2028 don't."""
-    return read_part(FilePart(path), encoding, longest)
 
 
 def decode_lines(
@@ -88,27 +96,31 @@ def decode_lines(
     encoding: str | None = None,
     longest: int = MAX_LINE_CHARACTERS,
     lines_before: int | None = None,
-) -> Iterator[tuple[int, str]]:
+) -> Lines:
     """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`.
 
     With `lines_before`, it stands in the middle of a plain file, where no bytes are a signature.
     """
     number, size, allowed = lines_before or 0, 0, 2 * MAX_LINE_CHARACTERS
     try:
-        unpacked = _unpacked(stream, name) if lines_before is None else stream
-        encoding = encoding or (None if lines_before is None else "utf-8")
-        text = io.TextIOWrapper(unpacked, encoding or json.detect_encoding(unpacked.peek(4)))
+        if lines_before is None:
+            content = _decompressed(stream)
+            text = io.TextIOWrapper(content, encoding or json.detect_encoding(content.peek(4)))
+        else:
+            text = io.TextIOWrapper(stream, encoding or "utf-8")
         while line := text.readline(longest + 1):
             number, size, line = number + 1, size + len(line) + 64, line.removesuffix("\n")
             if "\0" in line:
-                raise InputError(f"{name}:{number}: a NUL byte isn't text. Remove it, or check `encoding`.")
+                raise InputError(
+                    f"{name}:{number}: a NUL byte isn't text. Remove it, or check `encoding`. {_IF_NOT_TEXT}"
+                )
             if len(line) > longest:
                 raise InputError(
                     f"{name}:{number}: the line is over the limit of {longest:,} characters. Split it."
                 )
             if size > allowed and stream.seekable() and size > (allowed := MAX_EXPANSION * stream.tell()):
                 raise InputError(
-                    f"{name}:{number}: it unpacks to far more than text does. If it is sound, unpack it."
+                    f"{name}:{number}: it expands far more than text does. If it is valid, decompress it."
                 )
             yield number, line.removeprefix("\ufeff")  # files joined with `cat` keep their byte order marks
     except UnicodeDecodeError as error:
@@ -116,50 +128,37 @@ def decode_lines(
         *earlier, before = re.split("\r\n?|\n", error.object[: error.start].decode(error.encoding, "replace"))
         raise InputError(
             f"{name}:{number + 1 + len(earlier)}: {error.object[error.start : error.end]!r} after {before[-30:]!r} "
-            f"is invalid {text.encoding.upper()}. Name the file's `encoding`, such as cp1252, or save it as UTF-8."
+            f"is invalid {text.encoding.upper()}. Name the file's `encoding`, such as cp1252, or save it as UTF-8. "
+            + _IF_NOT_TEXT
         ) from None
     except (LookupError, UnicodeError) as error:
         raise InputError(
             f"{name}: `encoding={encoding}` won't do ({error}). Name one such as cp1252."
         ) from None
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+    except Exception as error:  # each decompressor has errors of its own
+        if isinstance(error, (InputError, MemoryError, *store_errors("Op"))) or getattr(error, "errno", None):
+            raise
         raise InputError(
             f"{name}:{number + 1}: the file is damaged or cut short ({error}). Copy or compress it again."
         ) from None
 
 
-def read_json_lines(path: str, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-    return parse_json_lines(read_lines(path, encoding), path)
-
-
-def parse_json_lines(lines: Iterable[tuple[int, str]], path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_json_lines(
+    file: str | FilePart, encoding: str | None = None
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Streams (line number, object) for each line that isn't blank."""
-    remedy = (
-        "JSON Lines has one complete {...} object on each line (in pandas, orient='records', lines=True)."
-    )
-    for number, line in lines:
+    path = file.path if isinstance(file, FilePart) else file
+    for number, line in read_lines(file, encoding):
         if not line.strip():
             continue
-        try:
-            value = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}:{number}: broken JSON at column {error.colno} ({error.msg}). {remedy}"
-            ) from None
-        except (RecursionError, ValueError):
-            raise InputError(
-                f"{path}:{number}: the JSON is nested too deeply or holds too long a number."
-            ) from None
+        value = files.parse_json(line, path, number, _JSON_LINES)
         if not isinstance(value, dict):
-            raise InputError(f"{path}:{number}: {line[:40]!r} is not an object. {remedy}")
+            raise InputError(f"{path}:{number}: {line[:40]!r} is not an object. {_JSON_LINES}")
         yield number, value
 
 
-def _unpacked(stream: io.BufferedReader, name: str) -> io.BufferedReader:
-    for signature, decompress in _DECOMPRESSORS.items():
-        if re.match(signature, stream.peek(16)):
-            stream = decompress(stream)
-    for signature, kind in _NOT_TEXT.items():
-        if stream.peek(16).startswith(signature):
-            raise InputError(f"{name} is {kind}.")
-    return stream
+def _decompressed(stream: io.BufferedReader) -> Any:
+    """Returns a stream of the content of gzip, bzip2, xz or Zstandard. Any other is returned as it is."""
+    from xopen import xopen  # a training step runs without it
+
+    return xopen(stream, "rb", threads=0)

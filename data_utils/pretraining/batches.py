@@ -1,7 +1,7 @@
 """Batches of pretraining examples, in which each batch slot reads on through its text from step to step.
 
 In each epoch the record spans of a direction are shuffled and concatenated into a stream. The batch slots of
-that direction read equal shares of it. So what a slot reads at step n is a function of (seed, n, slot):
+that direction read equal parts of it. So what a slot reads at step n is a function of (seed, n, slot):
 a resume replays nothing, and a host opens only the files that its own slots read.
 """
 
@@ -141,9 +141,9 @@ class _Streams:
         # A slot that is an example short reads one more, so that a stream's slots change epoch together.
         self.epoch_steps = -(-lengths // self.slots_per_stream)
 
-        shares, self._slot_streams = np.divmod(np.array(slots, np.int64), stream_count)
-        self._slot_starts = shares * lengths[self._slot_streams] // self.slots_per_stream
-        slot_ends = (shares + 1) * lengths[self._slot_streams] // self.slots_per_stream
+        places, self._slot_streams = np.divmod(np.array(slots, np.int64), stream_count)
+        self._slot_starts = places * lengths[self._slot_streams] // self.slots_per_stream
+        slot_ends = (places + 1) * lengths[self._slot_streams] // self.slots_per_stream
         self.slot_lengths = slot_ends - self._slot_starts
 
     def read(self, start_step: int, seed: int | None) -> Dataset:

@@ -1,60 +1,53 @@
-"""Runs the tasks of all_tasks.py on Apache Beam, which only schedules them.
+"""Runs the steps of task_records.py on Apache Beam, which only schedules them."""
 
-What passes between the steps is pickled bytes, so that a worker decides itself how it loads TensorFlow.
-"""
-
-import functools
 import os
-import pickle
 import shlex
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlnet import files
 from xlnet.data_utils.pretraining import workers
-from xlnet.data_utils.pretraining.all_tasks import Job
-from xlnet.data_utils.pretraining.manifest import Manifest, read_manifest
-from xlnet.data_utils.pretraining.prepare import warn_of_overlap
-from xlnet.data_utils.pretraining.record_writer import RecordWriter
+from xlnet.data_utils.pretraining.chunks import CorpusReader
+from xlnet.data_utils.pretraining.corpus_tasks import CorpusTask
+from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
 from xlnet.errors import AccessError, InputError
-from xlnet.lazy import required
+from xlnet.lazy import OnFirstUse, required
 
 METRICS_NAMESPACE = "xlnet"
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
 _LOCAL_OPTIONS = ("--direct_running_mode=multi_processing", "--default_sdk_harness_log_level=ERROR")
 
+beam = OnFirstUse(lambda: required("apache_beam", extra="beam"))
 
-def prepare_on_beam(job: Job, runner: str, beam_options: str = "") -> list[Manifest]:
-    """Runs the job with a Beam runner, waits for its end, and returns the manifests."""
-    beam = import_beam()
-    paths = [job.config.save_dir, *(part.path for share in job.shares for part in share)]
-    if "dataflow" in runner.lower() and (local := [path for path in paths if "://" not in path]):
+
+def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> tuple[list[str], Counter[str]]:
+    """Runs the tasks, waits for their end, and returns the names of their sets and the sum of their counts."""
+    config, runner = reader.config, reader.config.runner
+    paths = [config.save_dir, *(part.path for task in tasks for part in task.parts)]
+    if "dataflow" in runner.lower() and (local := [path for path in paths if not files.is_remote(path)]):
         raise InputError(
             f"Dataflow's machines can't reach {local[0]}. Give `input_glob` and `save_dir` in a bucket."
         )
     # A runner hands back nothing but metrics, and wraps an error in its own. So the last step leaves a file.
-    outcome_path = os.path.join(job.config.save_dir, f"beam-{uuid.uuid4().hex[:8]}.json")
-    packed = pickle.dumps(job)
-    files.check_writable(job.config.save_dir)
-    pipeline = _new_pipeline(
-        runner, beam_options, min(len(job.shares), job.config.workers or workers.available_cores())
-    )
+    outcome_path = os.path.join(config.save_dir, f"beam-{uuid.uuid4().hex[:8]}.json")
+    files.check_writable(config.save_dir)
+    processes = min(len(tasks), config.workers or workers.available_cores())
+    pipeline = _new_pipeline(runner, config.beam_options, processes)
     _ = (
         pipeline
-        | "Tasks" >> beam.Create([pickle.dumps(task) for task in range(len(job.shares))])
-        | "Check the corpus" >> beam.Map(_attempt, "check", packed)
+        | "Tasks" >> beam.Create(tasks)
+        | "Check the corpus" >> beam.Map(_attempt, check_task, reader)
         | "Wait for all checks" >> beam.combiners.ToList()
-        | "Stop at a fault" >> beam.FlatMap(_all_or_the_faults)
-        | "Share out" >> beam.Reshuffle()
-        | "Write records" >> beam.Map(_attempt, "write", packed)
+        | "Stop at a fault" >> beam.FlatMap(lambda results: _faults(results) or results)
+        | "Distribute" >> beam.Reshuffle()
+        | "Write records" >> beam.Map(_attempt, write_task, reader)
         | "Wait for all records" >> beam.combiners.ToList()
-        | "Publish" >> beam.Map(_publish, packed, outcome_path)
+        | "Publish" >> beam.Map(_publish, reader, outcome_path)
     )
     try:
-        result = pipeline.run()
-        result.wait_until_finish()
+        pipeline.run().wait_until_finish()
         outcome = files.read_json(outcome_path)
     except Exception as error:  # each runner has its own
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
@@ -65,17 +58,10 @@ def prepare_on_beam(job: Job, runner: str, beam_options: str = "") -> list[Manif
         files.remove(outcome_path)
     if "fault" in outcome:
         raise InputError(outcome["fault"])
-    warn_of_overlap(job.config, dict(enumerate(outcome["names"])))
-    job.report(_counters(result) or Counter(outcome["counts"]))
-    return [read_manifest(RecordWriter(job.config.folder, name).manifest_path) for name in outcome["names"]]
-
-
-def import_beam() -> Any:
-    return required("apache_beam", extra="beam")
+    return outcome["names"], Counter(outcome["counts"])
 
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
-    beam = import_beam()
     is_local = runner.lower().removesuffix("runner") in _LOCAL_RUNNERS
     own = [*_LOCAL_OPTIONS, f"--direct_num_workers={processes}"] if is_local else []
     try:
@@ -99,52 +85,31 @@ def _local_runner(options: Any) -> Any:
     return fn_runner.FnApiRunner(provision_info=fn_runner.ExtendedProvisionInfo(for_workers))
 
 
-@functools.lru_cache(maxsize=1)
-def _job(packed: bytes) -> Job:
+def _attempt(task: Any, step: Callable[..., Any], reader: CorpusReader) -> Any:
+    """Returns a step's result, or the message of a fault in the input, which no retry would mend."""
+    if isinstance(task, str):  # a fault that the step before found
+        return task
     workers.load_tensorflow()
-    return pickle.loads(packed)
-
-
-def _attempt(item: bytes | str, step: str, packed: bytes) -> bytes | str:
-    """Returns a step's pickled result, or the message of a fault in the input, which no retry would mend."""
-    if isinstance(item, str):
-        return item
     try:
-        result = getattr(_job(packed), step)(pickle.loads(item))
+        result = step(reader, task)
     except AccessError:
         raise
     except InputError as error:
         return str(error)
     for name, count in getattr(result, "counts", {}).items():
-        import_beam().metrics.Metrics.counter(METRICS_NAMESPACE, name).inc(count)
-    return pickle.dumps(result)
+        beam.metrics.Metrics.counter(METRICS_NAMESPACE, name).inc(count)
+    return result
 
 
-def _all_or_the_faults(results: list[bytes | str]) -> Iterator[bytes | str]:
-    yield from [each for each in results if isinstance(each, str)] or results
+def _faults(results: list[Any]) -> list[str]:
+    return sorted(result for result in results if isinstance(result, str))
 
 
-def _publish(results: list[bytes | str], packed: bytes, outcome_path: str) -> None:
-    if faults := [each for each in results if isinstance(each, str)]:
-        files.write_json(outcome_path, {"fault": min(faults)})
+def _publish(results: list[Any], reader: CorpusReader, outcome_path: str) -> None:
+    if faults := _faults(results):
+        files.write_json(outcome_path, {"fault": faults[0]})
         return
-    job = _job(packed)
-    written = sorted(
-        (pickle.loads(each) for each in results if isinstance(each, bytes)),
-        key=lambda each: each.manifest.task,
-    )
-    job.publish(written)
-    counts: Counter[str] = sum((each.counts for each in written), Counter())
-    files.write_json(outcome_path, {"names": [each.name for each in written], "counts": counts})
-
-
-def _counters(result: Any) -> Counter[str]:
-    """Empty on a runner that has no committed metrics, which count a retried task once."""
-    wanted = import_beam().metrics.MetricsFilter().with_namespace(METRICS_NAMESPACE)
-    return Counter(
-        {
-            each.key.metric.name: each.committed
-            for each in result.metrics().query(wanted)["counters"]
-            if each.committed
-        }
-    )
+    workers.load_tensorflow()
+    written = sorted(results, key=lambda task: task.manifest.task)
+    counts = publish(reader, written)
+    files.write_json(outcome_path, {"names": [task.name for task in written], "counts": counts})

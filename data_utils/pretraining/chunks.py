@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xlnet.data_utils.io.corpus import read_corpus
-from xlnet.data_utils.io.tables import ReadOptions
-from xlnet.data_utils.io.text_files import FilePart, read_part
+from xlnet.data_utils.io.text_files import FilePart, read_lines
 from xlnet.data_utils.pretraining.manifest import RecordSettings
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.pretraining.sequences import EncodedText
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
-from xlnet.symbols import EOD_ID
+from xlnet.symbols import EOD_ID, UNK_ID
 
 LINE_BATCH_CHARACTERS = 1 << 18  # how much text a worker encodes at a time
 
@@ -31,33 +31,34 @@ class Offset(NamedTuple):
 START, END = Offset(0, 0), Offset(-1, 0)
 
 
+class Progress(NamedTuple):
+    """Where the next chunk starts, and counts of what came before it."""
+
+    next_start: Offset = START
+    chunks: int = 0
+    tokens: int = 0
+    unknown_tokens: int = 0
+
+
 class FileStats(NamedTuple):
+    part: FilePart
     lines: int
     documents: int
     sha256: bytes
 
 
-class LineBatch(NamedTuple):
-    first_line: int
-    lines: list[str]
-
-
 class Chunk(NamedTuple):
     number: int
     text: EncodedText
-    new_tokens: int  # those at its end that the previous chunk lacks
-    next_start: Offset
+    progress: Progress  # once this chunk is done
 
 
 @dataclasses.dataclass(frozen=True)
 class CorpusReader:
     """How to read and encode a corpus. A line is a sentence, or "" at the end of a document."""
 
+    config: PrepareConfig
     tokenizer: Tokenizer
-    corpus_format: str
-    from_raw_text: bool
-    use_eod: bool
-    options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
 
     def read(self, part: FilePart) -> Iterator[str]:
         try:
@@ -73,82 +74,83 @@ class CorpusReader:
         for line in self.read(part):
             count, documents = count + 1, documents + (not line)
             digest.update(f"{line}\n".encode())
-        return FileStats(count, documents, digest.digest())
+        return FileStats(part, count, documents, digest.digest())
 
-    def line_batches(
-        self, parts: Sequence[FilePart], stats: Sequence[FileStats], first_line: int
-    ) -> Iterator[LineBatch]:
-        """Yields the lines from `first_line` on, in batches that take no notice of where files end."""
-        lines, characters = [], 0
-        for line in self._lines_from(first_line, parts, stats):
-            lines.append(line)
-            characters += len(line) + 1
-            if characters >= LINE_BATCH_CHARACTERS:
-                yield LineBatch(first_line, lines)
-                first_line, lines, characters = first_line + len(lines), [], 0
-        yield LineBatch(first_line, lines)
-
-    def encode(self, batch: LineBatch) -> tuple[int, EncodedText]:
-        """Returns the batch's first line number and its tokens. An <eod> belongs to the sentence before it."""
-        if self.from_raw_text:
-            encoded = self.tokenizer.encode_batch(batch.lines, threads=1)
-        else:
-            encoded = [[int(word) for word in line.split()] for line in batch.lines]
-        ids: list[int] = []
-        starts = []
-        for line, sentence in zip(batch.lines, encoded, strict=True):
-            if sentence:
-                starts.append(len(ids))
-                ids += sentence
-            elif not line and self.use_eod:
-                ids.append(EOD_ID)
-        starts_sentence = np.zeros(len(ids), bool)
-        starts_sentence[starts] = True
-        return batch.first_line, EncodedText(np.array(ids, np.int32), starts_sentence)
-
-    def _read(self, part: FilePart) -> Iterator[str]:
-        if self.from_raw_text:
-            return read_corpus(part, self.corpus_format, self.options)
-        return _read_ids(part, self.tokenizer.vocab_size, self.options.encoding)
-
-    def _lines_from(self, skip: int, parts: Sequence[FilePart], stats: Sequence[FileStats]) -> Iterator[str]:
-        for part, file_stats in zip(parts, stats, strict=True):
-            if skip < file_stats.lines:
+    def lines_from(self, skip: int, stats: Sequence[FileStats]) -> Iterator[str]:
+        """Yields the lines of all parts but the first `skip`."""
+        for part, expected, _, _ in stats:
+            if skip < expected:
                 count = skip
                 for line in itertools.islice(self.read(part), skip, None):
                     count += 1
                     yield line
-                if count != file_stats.lines:
+                if count != expected:
                     raise InputError(
                         f"{part.path} changed while it was read; prepare it once it is complete."
                     )
-            skip = max(0, skip - file_stats.lines)
+            skip = max(0, skip - expected)
+
+    def encode(self, batch: tuple[int, list[str]]) -> tuple[int, EncodedText]:
+        """Returns a line batch's first line number and its tokens. An <eod> belongs to the sentence before it."""
+        first_line, lines = batch
+        if self.config.from_raw_text:
+            encoded = self.tokenizer.encode_batch(lines, threads=1)
+        else:
+            encoded = [[int(word) for word in line.split()] for line in lines]
+        ids: list[int] = []
+        starts = []
+        for line, sentence in zip(lines, encoded, strict=True):
+            if sentence:
+                starts.append(len(ids))
+                ids += sentence
+            elif not line and self.config.settings.use_eod:
+                ids.append(EOD_ID)
+        starts_sentence = np.zeros(len(ids), bool)
+        starts_sentence[starts] = True
+        return first_line, EncodedText(np.array(ids, np.int32), starts_sentence)
+
+    def _read(self, part: FilePart) -> Iterator[str]:
+        if self.config.from_raw_text:
+            return read_corpus(part, self.config.corpus_format, self.config.reading)
+        return _read_ids(part, self.tokenizer.vocab_size, self.config.reading.encoding)
+
+
+def line_batches(lines: Iterable[str], first_line: int) -> Iterator[tuple[int, list[str]]]:
+    """Yields batches of lines, each with the number of its first. They take no notice of where files end."""
+    batch, characters = [], 0
+    for line in lines:
+        batch.append(line)
+        characters += len(line) + 1
+        if characters >= LINE_BATCH_CHARACTERS:
+            yield first_line, batch
+            first_line, batch, characters = first_line + len(batch), [], 0
+    yield first_line, batch
 
 
 def split_into_chunks(
-    line_batches: Iterable[tuple[int, EncodedText]],
+    batches: Iterable[tuple[int, EncodedText]],
     settings: RecordSettings,
     examples_per_chunk: int,
-    *,
-    first: int,
-    skip: int,
+    done: Progress,
 ) -> Iterator[Chunk]:
-    """Yields chunks of `examples_per_chunk` examples, numbered from `first`, after dropping `skip` tokens.
+    """Yields chunks of `examples_per_chunk` examples, from where those that are `done` end.
 
     Neighbours overlap just enough for their examples to step evenly across the boundary. The last chunk
     holds what is left, which may be too little for an example.
     """
     step = examples_per_chunk * settings.reuse_len
     overlap = settings.text_len - settings.reuse_len
-    number, buffer = first, EncodedText(np.zeros(0, np.int32), np.zeros(0, bool))
-    origins: list[
-        tuple[int, int]
-    ] = []  # each buffered line batch's first line, and where it starts in `buffer`
+    buffer, skip = EncodedText(np.zeros(0, np.int32), np.zeros(0, bool)), done.next_start.token
+    origins = []  # each buffered line batch's first line, and where it starts in `buffer`
 
     def chunk(text: EncodedText, next_start: Offset) -> Chunk:
-        return Chunk(number, text, len(text) - overlap if number else len(text), next_start)
+        nonlocal done
+        number, new_ids = done.chunks, text.ids[overlap:] if done.chunks else text.ids
+        unknown = int(np.count_nonzero(new_ids == UNK_ID))
+        done = Progress(next_start, number + 1, done.tokens + len(new_ids), done.unknown_tokens + unknown)
+        return Chunk(number, text, done)
 
-    for first_line, text in line_batches:
+    for first_line, text in batches:
         origins.append((first_line, len(buffer) - skip))
         buffer, skip = buffer + text[skip:], max(0, skip - len(text))
         while len(buffer) >= step + overlap:
@@ -156,14 +158,14 @@ def split_into_chunks(
             origins = origins[sum(start <= 0 for _, start in origins) - 1 :]
             line, start = origins[0]
             yield chunk(buffer[: step + overlap], Offset(line, -start))
-            number, buffer = number + 1, buffer[step:]
+            buffer = buffer[step:]
     yield chunk(buffer, END)
 
 
 def _read_ids(part: FilePart, vocab_size: int, encoding: str | None) -> Iterator[str]:
     """Yields the lines of a file that holds ids in place of text, validated and with single spaces."""
     in_document = False
-    for number, line in read_part(part, encoding):
+    for number, line in read_lines(part, encoding):
         words = line.split()
         for word in words:
             if not (word.isascii() and word.isdigit() and len(word) < 10 and int(word) < vocab_size):

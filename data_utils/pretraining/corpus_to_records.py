@@ -1,19 +1,31 @@
-"""`pretraining.prepare`, which `xlnet prepare` calls: settles the defaults, and chooses who runs the tasks."""
+"""`prepare`: divides a corpus into tasks, checks the text of all of them, writes their shards, and publishes those."""
 
+import dataclasses
+import itertools
 import logging
 import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xlnet.data_utils.io.tables import ReadOptions
-from xlnet.data_utils.pretraining.all_tasks import Job, prepare_all_tasks
-from xlnet.data_utils.pretraining.beam_pipeline import import_beam, prepare_on_beam
-from xlnet.data_utils.pretraining.manifest import RecordSettings
-from xlnet.data_utils.pretraining.prepare import prepare as prepare_one_task
+from xlnet.data_utils.io.text_files import FilePart
+from xlnet.data_utils.pretraining.beam_pipeline import run_on_beam
+from xlnet.data_utils.pretraining.chunks import CorpusReader
+from xlnet.data_utils.pretraining.corpus_tasks import divide_corpus
+from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
+from xlnet.data_utils.pretraining.record_writer import check_folder
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig, shorter_part, usual_num_predict
+from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
+from xlnet.data_utils.pretraining.workers import OrderedMap, worker_pool, workers_for
+from xlnet.data_utils.scripts import warn_of_long_words
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
+from xlnet.lazy import required
+from xlnet.progress import progress_bar
 from xlnet.settings import fields_in
+from xlnet.symbols import UNK_ID
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +37,9 @@ SETTINGS = """
     seq_len reuse_len bi_data num_predict mask_alpha mask_beta span_unit perm_size
     workers num_task task cut_files runner beam_options
 """.split()
+UNKNOWN_FRACTION_TO_WARN = 0.01
+_LINES_TO_JUDGE = 200
+_SETS_TO_NAME = 8
 
 
 def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any) -> int:
@@ -44,16 +59,7 @@ def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any)
     if unknown := [name for name in settings if name not in SETTINGS]:
         raise InputError(f"`{unknown[0]}` is no setting of `prepare`; use one of {', '.join(SETTINGS)}.")
     given = {name: value for name, value in settings.items() if value is not None}
-    runner, beam_options = given.get("runner"), given.get("beam_options", "")
-    given.setdefault("cut_files", bool(runner) and "num_task" not in given)
-    if beam_options and not runner:
-        raise InputError("`beam_options` needs `runner`, such as DirectRunner.")
-    if runner and "task" in given:
-        raise InputError("`runner` runs every task; leave out `task`.")
-    if given["cut_files"] and "task" in given and "num_task" not in given:
-        raise InputError("`cut_files` with `task` needs `num_task`. Without `task`, it runs every task.")
-    if runner:
-        import_beam()
+    given.setdefault("cut_files", bool(given.get("runner")) and "num_task" not in given)
     tokenizer = Tokenizer.from_file(sp_path, given.get("uncased", False), given.get("keep_accents", False))
     config = PrepareConfig(
         os.fspath(input_glob),
@@ -62,15 +68,35 @@ def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any)
         reading=ReadOptions(**fields_in(ReadOptions, given)),
         **fields_in(PrepareConfig, given),
     )
-    if runner:
-        manifests = prepare_on_beam(Job.of(config, tokenizer), runner, beam_options)
-    elif config.cut_files and "task" not in given:
-        manifests = prepare_all_tasks(config, tokenizer)
+    return run(config, tokenizer)
+
+
+def run(config: PrepareConfig, tokenizer: Tokenizer) -> int:
+    """Runs the tasks that `config` names, and returns their number of records."""
+    if config.runner:
+        required("apache_beam", extra="beam")
+    tasks = divide_corpus(config)
+    config = dataclasses.replace(config, num_task=len(tasks))
+    if config.task is not None:
+        tasks = [tasks[config.task]]
+    elif len(tasks) > 1 and not (config.cut_files or config.runner):
+        log.info(f"This is `task=0` of {len(tasks)}. With `cut_files`, one command runs them all.")
+        tasks = tasks[:1]
+    reader, earlier = CorpusReader(config, tokenizer), check_folder(config.folder, config.settings)
+    _warn_of_text(reader, tasks[0].parts[0])
+
+    if config.runner:
+        names, counts = run_on_beam(reader, tasks)
+        _warn_of_overlap(config, earlier, dict(enumerate(names)))
     else:
-        if "task" not in given and (config.num_task or 1) > 1:
-            log.info(f"This is `task=0` of {config.num_task}. With `cut_files`, one command runs them all.")
-        manifests = [prepare_one_task(config, tokenizer)]
-    return sum(manifest.count for manifest in manifests)
+        workers = config.workers or workers_for(part.path for task in tasks for part in task.parts)
+        with worker_pool(reader, workers if len(tasks) == 1 else min(workers, len(tasks))) as pool:
+            checked = _run_step(check_task, reader, tasks, pool, "Checking the corpus")
+            _warn_of_overlap(config, earlier, {task.number: task.name for task in checked})
+            written = _run_step(write_task, reader, checked, pool, "Writing records")
+        counts = publish(reader, written)
+    _log_summary(config, counts)
+    return counts["records"]
 
 
 def _record_settings(given: dict[str, Any], tokenizer: Tokenizer) -> RecordSettings:
@@ -81,3 +107,62 @@ def _record_settings(given: dict[str, Any], tokenizer: Tokenizer) -> RecordSetti
     values.setdefault("num_predict", usual_num_predict(seq_len, values["mask_alpha"], values["mask_beta"]))
     values |= {"uncased": tokenizer.uncased, "keep_accents": tokenizer.keep_accents}
     return RecordSettings(**values, vocab_size=tokenizer.vocab_size, vocab_sha256=tokenizer.sha256)
+
+
+def _run_step(
+    step: Callable[..., Any], reader: CorpusReader, tasks: Sequence[Any], pool: OrderedMap, description: str
+) -> list[Any]:
+    """Gives each task to a worker, which reads its own text. A single task is read here, and all workers help."""
+    if len(tasks) == 1:
+        return [step(reader, tasks[0], pool)]
+    return list(progress_bar(description, iterable=pool(step, tasks), total=len(tasks), unit=" tasks"))
+
+
+def _warn_of_text(reader: CorpusReader, part: FilePart) -> None:
+    """Tokenizes the first lines here, since a worker's warnings would go unseen."""
+    if not reader.config.from_raw_text:
+        return
+    lines = list(itertools.islice(reader.read(part), _LINES_TO_JUDGE))
+    if ids := list(itertools.chain.from_iterable(reader.tokenizer.encode_batch(lines))):
+        _warn_of_unknown_tokens(ids.count(UNK_ID) / len(ids), f"the first lines of {part.path}")
+    if reader.config.settings.span_unit == "word":
+        warn_of_long_words(lines)
+
+
+def _warn_of_unknown_tokens(fraction: float, place: str) -> None:
+    if fraction >= UNKNOWN_FRACTION_TO_WARN:
+        log.warning(
+            f"{fraction:.1%} of the tokens are <unk> in {place}: the vocabulary doesn't cover this text. "
+            "`xlnet tokenizer` trains one that does."
+        )
+
+
+def _warn_of_overlap(
+    config: PrepareConfig, earlier: Mapping[str, Manifest], names: Mapping[int, str]
+) -> None:
+    """Names the earlier sets that may hold the same text as this run's, whose `names` are given by task."""
+    ours, patterns = set(names.values()), []
+    for name, other in earlier.items():
+        is_same_pass = (other.split, other.pass_id) == (config.split, config.pass_id)
+        is_divided_alike = (other.num_task, other.cut_files) == (config.num_task, config.cut_files)
+        is_other_task = is_divided_alike and other.task not in names
+        if is_same_pass and name not in ours and not is_other_task:
+            patterns.append(os.path.join(config.folder, f"{name}*"))
+    if patterns and not ours <= earlier.keys():
+        more = f" and {len(patterns) - _SETS_TO_NAME:,} more sets" if len(patterns) > _SETS_TO_NAME else ""
+        log.warning(
+            "Adding to the records of an earlier run; training reads both. "
+            f"To replace them, delete {' '.join(patterns[:_SETS_TO_NAME])}{more}"
+        )
+
+
+def _log_summary(config: PrepareConfig, counts: Counter[str]) -> None:
+    if not counts["tokens"]:
+        log.info("%s already holds these records.", config.folder)
+        return
+    unknown = counts["unknown_tokens"] / counts["tokens"]
+    _warn_of_unknown_tokens(unknown, "the corpus")
+    log.info(
+        f"Read {counts['tokens']:,} tokens, {unknown:.2%} of them unknown, in {counts['documents']:,} documents. "
+        f"Left over at the end, too few for another example: {counts['left_over_tokens']}."
+    )

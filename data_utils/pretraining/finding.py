@@ -17,7 +17,6 @@ from xlnet.data_utils.pretraining.manifest import (
     Manifest,
     RecordSettings,
     Shard,
-    find_in_records_folder,
     is_manifest,
     read_manifest,
 )
@@ -82,8 +81,11 @@ def open_records(
         raise InputError("No folder of records was named. Give the save_dir of `xlnet prepare`.")
     chosen: dict[str, _StoredSet] = {}  # by path, since a folder may be named twice
     for folder in paths:
-        for found in _choose(folder, _find(folder, split, num_passes), wanted, resample):
-            chosen.setdefault(found.path if "://" in found.path else os.path.realpath(found.path), found)
+        of_split = _of_split(folder, _find(folder), split, num_passes)
+        for found in _choose(folder, of_split, wanted, resample):
+            chosen.setdefault(
+                found.path if files.is_remote(found.path) else os.path.realpath(found.path), found
+            )
     first, *others = sets = list(chosen.values())
     for other in others:
         _check_compatible(first, other)
@@ -116,36 +118,37 @@ def open_records(
     if stored.bi_data and not in_effect.bi_data:
         logger.info("bi_data is off, so only the forward half of the records is read.")
     redraw_order = has_new_perm_size or first.is_release
-    return RecordSet(
-        in_effect,
-        stored,
-        shards,
-        tokenizer,
-        first.is_release,
-        resample,
-        redraw_order,
-        frozenset(each.manifest.split for each in sets),
-    )
+    splits = frozenset(each.manifest.split for each in sets)
+    return RecordSet(in_effect, stored, shards, tokenizer, first.is_release, resample, redraw_order, splits)
 
 
-def _find(folder: str, split: str | None, num_passes: int | None) -> list[_StoredSet]:
-    # One listing for both, or a run might finish between them, and leave us with some of its manifests.
-    paths = find_in_records_folder(folder, lambda name: is_manifest(name) or name.endswith(UNFINISHED_SUFFIX))
-    if markers := [path for path in paths if path.endswith(UNFINISHED_SUFFIX)]:
+def _find(folder: str) -> list[_StoredSet]:
+    # One listing, or a run might finish between two, and leave us with only some of its manifests.
+    names = files.listdir(folder)
+    names += [f"{RECORDS_FOLDER}/{name}" for name in files.listdir(os.path.join(folder, RECORDS_FOLDER))]
+    if markers := [os.path.join(folder, name) for name in names if name.endswith(UNFINISHED_SUFFIX)]:
         raise InputError(
             f"{markers[0]} says that `xlnet prepare` has not finished. Wait for it, or run the same command again. "
             "To use the tasks that it did finish, delete that file."
         )
-    sets = [_StoredSet(path, read_manifest(path), False) for path in paths]
-    for path in release_records.find_record_infos(folder):
-        sets.append(_StoredSet(path, release_records.read_record_info(path), True))
-    sets = [found for found in sets if found.manifest.shards]
+    sets = []
+    for path in (os.path.join(folder, name) for name in names):
+        if is_manifest(os.path.basename(path)):
+            sets.append(_StoredSet(path, read_manifest(path), False))
+        elif manifest := release_records.read_record_info(path):
+            sets.append(_StoredSet(path, manifest, True))
     if not sets:
         raise InputError(
             f"No records in {folder}: sought *{MANIFEST_SUFFIX} or the release's record_info-*.json, "
-            f"there and in its {RECORDS_FOLDER}/, but {_describe_folder(folder)}. "
+            f"there and in its {RECORDS_FOLDER}/, but {_describe_folder(folder, names)}. "
             "Give the save_dir of a finished `xlnet prepare`."
         )
+    return sets
+
+
+def _of_split(
+    folder: str, sets: list[_StoredSet], split: str | None, num_passes: int | None
+) -> list[_StoredSet]:
     present = sorted({found.manifest.split for found in sets})
     splits = present if split is None else [split]
     if split == "eval":
@@ -169,11 +172,9 @@ def _find(folder: str, split: str | None, num_passes: int | None) -> list[_Store
     return kept
 
 
-def _describe_folder(folder: str) -> str:
+def _describe_folder(folder: str, names: list[str]) -> str:
     if not files.is_folder(folder):
         return "it is a file" if files.exists(folder) else "it does not exist"
-    names = files.listdir(folder)
-    names += [f"{RECORDS_FOLDER}/{name}" for name in files.listdir(os.path.join(folder, RECORDS_FOLDER))]
     more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
     return f"it holds {', '.join(map(repr, names[:5]))}{more}" if names else "it is empty"
 
@@ -252,17 +253,11 @@ def _checked_shard(found: _StoredSet, shard: Shard) -> Shard:
 def _vocabulary(found: _StoredSet, given: Tokenizer | None) -> Tokenizer | None:
     """Returns the tokenizer, which normalises text as it did for the records."""
     settings = found.manifest.settings
-    if given:
-        source, tokenizer = (
-            "The given vocabulary",
-            Tokenizer(given.model_bytes, settings.uncased, settings.keep_accents),
-        )
-    elif found.is_release:
+    if found.is_release and not given:
         return None
-    else:
-        folder = os.path.dirname(found.path)
-        source = os.path.join(folder, VOCABULARY_FILE)
-        tokenizer = Tokenizer.from_file(source, settings.uncased, settings.keep_accents)
+    source = "The given vocabulary" if given else os.path.join(os.path.dirname(found.path), VOCABULARY_FILE)
+    options = settings.uncased, settings.keep_accents
+    tokenizer = Tokenizer(given.model_bytes, *options) if given else Tokenizer.from_file(source, *options)
     if tokenizer.vocab_size != settings.vocab_size or settings.vocab_sha256 not in ("", tokenizer.sha256):
         raise InputError(
             f"{source} ({tokenizer.vocab_size:,} tokens, SHA-256 {tokenizer.sha256:.12}) is not the one that "

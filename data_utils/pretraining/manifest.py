@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import msgspec
@@ -108,27 +107,15 @@ class Manifest:
     shards: Annotated[tuple[Shard, ...], msgspec.Meta(min_length=1)]
     num_task: NonNegative
     seed: NonNegative
-    cut_files: bool = False  # whether the tasks took even shares, and not whole files
+    cut_files: bool = False  # whether the tasks were cut to even sizes, and didn't take whole files
 
     @property
     def count(self) -> int:
         return sum(shard.count for shard in self.shards)
 
 
-def find_in_records_folder(folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
-    """Returns the paths of the wanted names in `folder` and in its tfrecords/, sorted by name."""
-    parents = (folder, os.path.join(folder, RECORDS_FOLDER))
-    return [
-        os.path.join(parent, name) for parent in parents for name in filter(is_wanted, files.listdir(parent))
-    ]
-
-
 def is_manifest(name: str) -> bool:
     return name.endswith(MANIFEST_SUFFIX) and name[0] != "."  # macOS leaves ._NAME beside copies
-
-
-def find_manifests(folder: str) -> list[str]:
-    return find_in_records_folder(folder, is_manifest)
 
 
 def write_manifest(path: str, manifest: Manifest) -> None:

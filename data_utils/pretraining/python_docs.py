@@ -15,7 +15,7 @@ _PARAGRAPH_BREAK = re.compile(r"\n\s*\n")
 _CODE_OR_TABLE = re.compile(r">>>|::=|[-=*~]{4}|^\s*(def|class|import|from) \S+(\(|:| import|$)", re.M)
 _WORD = re.compile(r"""[("“]?[A-Za-z][a-z'’-]*[)"”]?[.,;:!?]?""")
 _MIN_WORDS = 4
-_MIN_WORD_SHARE = 0.75
+_MIN_WORD_FRACTION = 0.75
 
 
 def python_documents() -> Iterator[str]:
@@ -59,5 +59,5 @@ def _prose(text: str) -> Iterator[str]:
             continue
         line = " ".join(words)
         plain_words = sum(bool(_WORD.fullmatch(word)) for word in words)
-        if plain_words >= _MIN_WORD_SHARE * len(words) and line.isprintable():
+        if plain_words >= _MIN_WORD_FRACTION * len(words) and line.isprintable():
             yield line

@@ -14,10 +14,7 @@ from xlnet import files
 from xlnet.arrays import Arrays
 from xlnet.data_utils.io.dataset_options import as_written
 from xlnet.data_utils.pretraining import release_records
-from xlnet.data_utils.pretraining.manifest import (
-    RecordSettings,
-    Shard,
-)
+from xlnet.data_utils.pretraining.manifest import RecordSettings, Shard
 from xlnet.data_utils.pretraining.records import NO_TARGET, parse_records
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.lazy_tensorflow import tf

@@ -6,8 +6,8 @@ The manifest comes last and replaces the progress files; until then, readers don
 
 import dataclasses
 import hashlib
+import logging
 import os
-import uuid
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -15,29 +15,14 @@ import msgspec
 
 from xlnet import files
 from xlnet.data_utils.pretraining import manifest as manifests
-from xlnet.data_utils.pretraining.chunks import END, START, Offset
-from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings, RecordSpan, Shard
+from xlnet.data_utils.pretraining.chunks import Progress
+from xlnet.data_utils.pretraining.manifest import MANIFEST_SUFFIX, Manifest, RecordSettings, RecordSpan, Shard
 from xlnet.errors import AccessError, InputError
 from xlnet.symbols import VOCABULARY_FILE
 
+log = logging.getLogger(__name__)
+
 PROGRESS_SUFFIX = ".progress.json"
-
-
-class Progress(msgspec.Struct, frozen=True, array_like=True):
-    """Where the next chunk starts, and counts of what came before it."""
-
-    next_start: Offset = START
-    chunks: int = 0
-    tokens: int = 0
-    unknown_tokens: int = 0
-
-    def __add__(self, later: "Progress") -> "Progress":
-        return Progress(
-            later.next_start,
-            self.chunks + later.chunks,
-            self.tokens + later.tokens,
-            self.unknown_tokens + later.unknown_tokens,
-        )
 
 
 class _ProgressFile(msgspec.Struct):
@@ -57,20 +42,22 @@ class SerializedChunk(NamedTuple):
 
 
 def check_folder(folder: str, settings: RecordSettings) -> dict[str, Manifest]:
-    """Returns the sets in `folder` by their manifests' paths. Refuses one that `settings` contradict."""
-    remedy = "Use the same settings and vocabulary, or another `save_dir`."
-    if any(name.startswith("record_info-") for name in files.listdir(folder)):
-        raise InputError(f"{folder} holds records of the 2019 release. Use another `save_dir`.")
-    vocabulary = os.path.join(folder, VOCABULARY_FILE)
-    if files.exists(vocabulary):
-        sha256 = hashlib.sha256(files.read_bytes(vocabulary)).hexdigest()
-        if sha256 != settings.vocab_sha256:
-            raise InputError(f"{vocabulary} is another vocabulary than the given one. {remedy}")
-    found = {path: manifests.read_manifest(path) for path in manifests.find_manifests(folder)}
-    for path, manifest in found.items():
-        if differences := manifest.settings.differences(settings):
-            listed = ", ".join(f"{name} {old} (now {new})" for name, (old, new) in differences.items())
-            raise InputError(f"{path} was prepared with {listed}. {remedy}")
+    """Returns the manifests in `folder` by the names of their sets. Refuses one that `settings` contradict."""
+    remedy, found = "Use the same settings and vocabulary, or another `save_dir`.", {}
+    for name in files.listdir(folder):
+        path = os.path.join(folder, name)
+        if name.startswith("record_info-"):
+            raise InputError(f"{folder} holds records of the 2019 release. Use another `save_dir`.")
+        if (
+            name == VOCABULARY_FILE
+            and hashlib.sha256(files.read_bytes(path)).hexdigest() != settings.vocab_sha256
+        ):
+            raise InputError(f"{path} is another vocabulary than the given one. {remedy}")
+        if manifests.is_manifest(name):
+            manifest = found[name.removesuffix(MANIFEST_SUFFIX)] = manifests.read_manifest(path)
+            if differences := manifest.settings.differences(settings):
+                listed = ", ".join(f"{key} {old} (now {new})" for key, (old, new) in differences.items())
+                raise InputError(f"{path} was prepared with {listed}. {remedy}")
     return found
 
 
@@ -81,24 +68,13 @@ class RecordWriter:
     shards: list[Shard] = dataclasses.field(default_factory=list)
     progress: Progress = dataclasses.field(default_factory=Progress)
 
-    @property
-    def manifest_path(self) -> str:
-        return os.path.join(self.folder, self.name + manifests.MANIFEST_SUFFIX)
-
-    @property
-    def has_all_text(self) -> bool:
-        return self.progress.next_start == END
-
-    def is_complete(self, shard: Shard) -> bool:
-        path = os.path.join(self.folder, shard.name)
-        return files.exists(path) and files.size_of(path) == shard.size
-
     def finished_manifest(self) -> Manifest | None:
         """Returns the manifest of an earlier run of this set, if all of its shards are still whole."""
-        if not files.exists(self.manifest_path):
+        path = os.path.join(self.folder, self.name + MANIFEST_SUFFIX)
+        if not files.exists(path):
             return None
-        manifest = manifests.read_manifest(self.manifest_path)
-        return manifest if all(map(self.is_complete, manifest.shards)) else None
+        manifest = manifests.read_manifest(path)
+        return manifest if all(map(self._is_complete, manifest.shards)) else None
 
     def recover(self) -> None:
         """Takes over the shards of an interrupted run, up to the first that is missing or damaged."""
@@ -110,26 +86,30 @@ class RecordWriter:
             except AccessError:
                 raise
             except InputError:  # the next progress file is missing or damaged
-                return
-            if not self.is_complete(saved.shard):
-                return
+                break
+            if not self._is_complete(saved.shard):
+                break
             self.progress = saved.progress
             self.shards.append(saved.shard)
+        if self.shards:
+            log.info("Continuing after the %d shards that are complete.", len(self.shards))
 
     def write_shard(self, chunks: Iterable[SerializedChunk]) -> None:
-        path, progress = self._shard_path(), self.progress
-        spans, size = [], 0
+        path, spans, size = self._shard_path(), [], 0
         with files.created(path) as file:
             for chunk in chunks:
-                progress += chunk.progress
+                self.progress = chunk.progress
                 for span in chunk.spans:
                     spans.append(RecordSpan(size, span.records, span.is_reversed))
                     file.write(span.content)
                     size += len(span.content)
         shard = Shard(os.path.basename(path), sum(span.count for span in spans), size, tuple(spans))
-        files.write_json(path + PROGRESS_SUFFIX, msgspec.to_builtins(_ProgressFile(shard, progress)))
+        files.write_json(path + PROGRESS_SUFFIX, msgspec.to_builtins(_ProgressFile(shard, self.progress)))
         self.shards.append(shard)
-        self.progress = progress
+
+    def _is_complete(self, shard: Shard) -> bool:
+        path = os.path.join(self.folder, shard.name)
+        return files.exists(path) and files.size_of(path) == shard.size
 
     def _shard_path(self) -> str:
         return os.path.join(self.folder, f"{self.name}-{len(self.shards):05}.tfrecords")
@@ -138,16 +118,17 @@ class RecordWriter:
 def publish_sets(folder: str, sets: Mapping[str, Manifest], vocabulary: bytes) -> None:
     """Writes the manifests of sets whose shards are whole, and clears away what those needed to be resumed."""
     first = min(sets)
-    check_folder(folder, sets[first].settings)  # another run may have finished meanwhile
-    if not files.exists(path := os.path.join(folder, VOCABULARY_FILE)):
-        # Staged under a set's name, which tells a killed run's copy from another machine's.
-        files.write_bytes(
-            copy := os.path.join(folder, f"{first}.{uuid.uuid4().hex[:8]}{files.PARTIAL_SUFFIX}"), vocabulary
-        )
-        with files.writing(path):
-            files.gfile.rename(copy, path, overwrite=True)
+    stem, vocabulary_path = os.path.join(folder, first), os.path.join(folder, VOCABULARY_FILE)
+    present = check_folder(folder, sets[first].settings)  # another run may have finished meanwhile
+    if not files.exists(vocabulary_path):
+        copy = files.partial_path(stem)  # a set's name tells a killed run's copy from another machine's
+        files.write_bytes(copy, vocabulary)
+        files.rename(copy, vocabulary_path)
+    if len(sets.keys() - present.keys()) > 1:  # readers must not see only some of them
+        files.write_bytes(stem + manifests.UNFINISHED_SUFFIX, b"")
     for name, manifest in sets.items():
-        manifests.write_manifest(RecordWriter(folder, name).manifest_path, manifest)
+        manifests.write_manifest(os.path.join(folder, name + MANIFEST_SUFFIX), manifest)
+    files.remove(stem + manifests.UNFINISHED_SUFFIX)
     for name in files.listdir(folder):
         if name.endswith((PROGRESS_SUFFIX, files.PARTIAL_SUFFIX)) and name.startswith(tuple(sets)):
             files.remove(os.path.join(folder, name))

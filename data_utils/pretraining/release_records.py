@@ -14,35 +14,28 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from xlnet import files
-from xlnet.data_utils.pretraining.manifest import (
-    Manifest,
-    RecordSettings,
-    RecordSpan,
-    Shard,
-    find_in_records_folder,
-)
+from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings, RecordSpan, Shard
 from xlnet.data_utils.pretraining.sampler_config import shorter_part
 from xlnet.errors import InputError
 from xlnet.lazy_tensorflow import tf
+from xlnet.settings import fields_in
 
 logger = logging.getLogger(__name__)
 
 CORPUS_INFO = "corpus_info.json"
-VOCAB_SIZE = 32_000  # the release allows no other
-MAX_BATCH_SIZE = 65_536
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
 _Info = TypeVar("_Info")
 _RESTORE = "Restore the file that the release wrote."
 _INFO_NAME = re.compile(
-    r"record_info-(?P<split>\w+)-(?P<task>\d+)-(?P<pass_id>\d+)\.bsz-(?P<batch_size>\d+)\.seqlen-(?P<seq_len>\d+)"
-    r"\.reuse-(?P<reuse_len>\d+)\.(?P<uncased>uncased\.)?(?P<direction>bi|uni)"
+    r"record_info-(?P<split>\w+)-(?P<task>\d+)-(?P<pass_id>\d+)\.bsz-(?P<batch_size>[1-9]\d{0,4})"
+    r"\.seqlen-(?P<seq_len>\d+)\.reuse-(?P<reuse_len>\d+)\.(?P<uncased>uncased\.)?(?P<direction>bi|uni)"
     r"\.alpha-(?P<mask_alpha>\d+)\.beta-(?P<mask_beta>\d+)\.fnp-(?P<num_predict>\d+)\.json"
 )
 
 
 class _CorpusInfo(msgspec.Struct):
-    vocab_size: _Positive
+    vocab_size: _Positive = 32_000  # the release allows no other
     num_core_per_host: _Positive | None = None
     bsz_per_host: int | None = None
     use_eod: bool = True
@@ -53,14 +46,13 @@ class _RecordInfo(msgspec.Struct):
     num_batch: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
 
-def find_record_infos(folder: str) -> list[str]:
-    return find_in_records_folder(
-        folder, lambda name: name.startswith("record_info-") and name.endswith(".json")
-    )
+def read_record_info(path: str) -> Manifest | None:
+    """Describes a record_info file as a manifest. Shard sizes are 0, since the release doesn't store them.
 
-
-def read_record_info(path: str) -> Manifest:
-    """Describes a record_info file as a manifest. Shard sizes are 0, since the release doesn't store them."""
+    Returns None for any other file, and for a task that got no text.
+    """
+    if not re.fullmatch(r"record_info-.*\.json", os.path.basename(path)):
+        return None
     name = _INFO_NAME.fullmatch(os.path.basename(path))
     if not name:
         raise InputError(
@@ -72,13 +64,9 @@ def read_record_info(path: str) -> Manifest:
     numbers = {key: int(value) for key, value in name.groupdict().items() if value and value.isdecimal()}
     try:
         settings = RecordSettings(
-            seq_len=numbers["seq_len"],
-            reuse_len=numbers["reuse_len"],
-            num_predict=numbers["num_predict"],
+            **fields_in(RecordSettings, numbers),
             perm_size=shorter_part(numbers["seq_len"], numbers["reuse_len"]),
             bi_data=name["direction"] == "bi",
-            mask_alpha=numbers["mask_alpha"],
-            mask_beta=numbers["mask_beta"],
             span_unit="piece",
             use_eod=corpus.use_eod,
             uncased=bool(name["uncased"]),
@@ -89,16 +77,20 @@ def read_record_info(path: str) -> Manifest:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
-    batch_size = numbers["batch_size"]
-    if not 1 <= batch_size <= MAX_BATCH_SIZE:
-        raise InputError(
-            f"{path}: bsz-{batch_size} must be from 1 to {MAX_BATCH_SIZE:,}. Restore the file's name."
-        )
+    info, batch_size = _read_json(path, _RecordInfo), numbers["batch_size"]
+    if not info.filenames:
+        return None
+    if not info.num_batch:
+        raise InputError(f"{path}: num_batch is missing or 0. {_RESTORE}")
     directions = (
         _directions(path, batch_size, corpus_path, corpus) if settings.bi_data else [False] * batch_size
     )
-    shards = _shards(path, directions)
-    return Manifest(settings, name["split"], numbers["task"], numbers["pass_id"], shards, num_task=1, seed=0)
+    spans = tuple(RecordSpan(0, info.num_batch, is_reversed) for is_reversed in directions)
+    file_name = re.split(r"[/\\]", info.filenames[0])[-1]  # the folder is that of the machine that wrote it
+    shard = Shard(file_name, info.num_batch * batch_size, 0, spans)
+    return Manifest(
+        settings, name["split"], numbers["task"], numbers["pass_id"], (shard,), num_task=1, seed=0
+    )
 
 
 def parse_release_records(serialized: tf.Tensor, settings: RecordSettings) -> dict[str, tf.Tensor]:
@@ -132,21 +124,20 @@ def check_release_shard(shard: Shard, settings: RecordSettings) -> None:
         )
 
 
-def _read_json(path: str, kind: type[_Info]) -> _Info | None:
-    """Returns None for an empty object."""
+def _read_json(path: str, kind: type[_Info]) -> _Info:
     content = files.read_json(path)
     try:
-        return None if content == {} else files.convert_json(content, kind)
+        return files.convert_json(content, kind)
     except InputError as error:
         raise InputError(f"{path}: {error}. {_RESTORE}") from None
 
 
 def _corpus_info(folder: str) -> tuple[str, _CorpusInfo]:
-    parent = os.path.dirname(folder.rstrip("/") if "://" in folder else os.path.abspath(folder))
+    parent = os.path.dirname(folder.rstrip("/") if files.is_remote(folder) else os.path.abspath(folder))
     for path in (os.path.join(folder, CORPUS_INFO), os.path.join(parent, CORPUS_INFO)):
         if files.exists(path):
-            return path, _read_json(path, _CorpusInfo) or _CorpusInfo(VOCAB_SIZE)
-    return path, _CorpusInfo(VOCAB_SIZE)
+            return path, _read_json(path, _CorpusInfo)
+    return path, _CorpusInfo()
 
 
 def _directions(path: str, batch_size: int, corpus_path: str, corpus: _CorpusInfo) -> list[bool]:
@@ -169,14 +160,3 @@ def _directions(path: str, batch_size: int, corpus_path: str, corpus: _CorpusInf
         )
     half = batch_size // cores // 2
     return [slot // half % 2 == 1 for slot in range(batch_size)]
-
-
-def _shards(path: str, directions: list[bool]) -> tuple[Shard, ...]:
-    info = _read_json(path, _RecordInfo)
-    if info and not info.filenames:
-        return ()
-    if not (info and info.num_batch):
-        raise InputError(f"{path}: num_batch is missing or 0. {_RESTORE}")
-    spans = tuple(RecordSpan(0, info.num_batch, is_reversed) for is_reversed in directions)
-    name = re.split(r"[/\\]", info.filenames[0])[-1]  # the folder is that of the machine that wrote it
-    return (Shard(name, info.num_batch * len(spans), 0, spans),)

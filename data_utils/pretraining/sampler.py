@@ -165,7 +165,7 @@ def _sample_spans(starts_word: tf.Tensor, goal: int, config: SamplerConfig, keys
     span_lengths = 1 + tf.raw_ops.Bucketize(
         input=_uniform(keys, _SPAN_LENGTHS, goal), boundaries=_SPAN_THRESHOLDS
     )
-    gap_shares = _uniform(keys, _GAPS, goal)
+    gap_fractions = _uniform(keys, _GAPS, goal)
 
     def start_of(word: tf.Tensor) -> tf.Tensor:
         return tf.searchsorted(words_through, word[:, None], side="right")[:, 0]
@@ -176,7 +176,7 @@ def _sample_spans(starts_word: tf.Tensor, goal: int, config: SamplerConfig, keys
     def add_span(step: tf.Tensor, cursor: tf.Tensor, needed: tf.Tensor, edges: tf.Tensor) -> tuple[Any, ...]:
         n = tf.minimum(span_lengths[:, step], needed)
         context = n * config.mask_alpha // config.mask_beta
-        gap = tf.cast(gap_shares[:, step] * tf.cast(context, tf.float32), tf.int32)
+        gap = tf.cast(gap_fractions[:, step] * tf.cast(context, tf.float32), tf.int32)
         word = tf.gather_nd(words_before, tf.stack([batch_indices, tf.minimum(cursor + gap, length)], axis=1))
         begin = start_of(word)
         end = begin + n if config.span_unit == "piece" else tf.minimum(start_of(word + n), begin + needed)

@@ -1,7 +1,8 @@
-"""One task's text -> lines -> tokens -> chunks -> examples with their targets and order -> shards.
+"""The steps of a task: text -> lines -> tokens -> chunks -> examples with their targets and order -> shards.
 
-Each chunk draws from its own seed, so the bytes depend neither on who does the work nor on interruptions.
-Only `serialize` needs TensorFlow, so a process that leaves it to workers needn't wait for that to load.
+Each chunk draws from its own seed, so the bytes depend neither on who does the work nor on interruptions. Tasks may
+be checked and written in any order, again, or twice at once, and readers see nothing until `publish` has ended.
+Only `_serialize` needs TensorFlow, so a process that leaves it to a `pool` of workers needn't wait for that to load.
 """
 
 from __future__ import annotations
@@ -11,136 +12,150 @@ import functools
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from xlnet.data_utils.io.text_files import FilePart
-from xlnet.data_utils.pretraining.chunks import Chunk, CorpusReader, FileStats, LineBatch, split_into_chunks
+from xlnet.data_utils.pretraining.chunks import (
+    END,
+    Chunk,
+    CorpusReader,
+    FileStats,
+    line_batches,
+    split_into_chunks,
+)
+from xlnet.data_utils.pretraining.corpus_tasks import CorpusTask
 from xlnet.data_utils.pretraining.manifest import FORMAT_VERSION, Manifest
-from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.record_writer import Progress, RecordWriter, SerializedChunk, SerializedSpan
+from xlnet.data_utils.pretraining.record_writer import (
+    RecordWriter,
+    SerializedChunk,
+    SerializedSpan,
+    publish_sets,
+)
 from xlnet.data_utils.pretraining.records import as_file_content, serialize_records
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
 from xlnet.data_utils.pretraining.sequences import EncodedText, count_sequences, make_sequences
-from xlnet.data_utils.pretraining.shares import Share
-from xlnet.data_utils.pretraining.workers import OrderedMap
-from xlnet.data_utils.tokenizer import Tokenizer
-from xlnet.errors import InputError
+from xlnet.data_utils.pretraining.workers import OrderedMap, in_this_process
+from xlnet.errors import AccessError, InputError
 from xlnet.lazy_tensorflow import tf
+from xlnet.progress import progress_bar
 from xlnet.settings import fields_in
-from xlnet.symbols import UNK_ID
 
 
-def corpus_reader(config: PrepareConfig, tokenizer: Tokenizer) -> CorpusReader:
-    return CorpusReader(
-        tokenizer, config.corpus_format, config.from_raw_text, config.settings.use_eod, config.reading
+class CheckedTask(NamedTuple):
+    number: int
+    name: str  # of its set of records
+    stats: list[FileStats]
+
+
+class WrittenTask(NamedTuple):
+    name: str
+    manifest: Manifest
+    counts: Counter[str]  # of the records alone, if an earlier call had finished the set
+
+
+def check_task(reader: CorpusReader, task: CorpusTask, pool: OrderedMap | None = None) -> CheckedTask:
+    """Reads a task's text, and gives it a name that is equal for equal bytes, wherever the corpus lies."""
+    config, results = reader.config, (pool or in_this_process(reader))(CorpusReader.file_stats, task.parts)
+    stats = list(
+        progress_bar(
+            "Checking the corpus", iterable=results, total=len(task.parts), unit=" files", disable=not pool
+        )
     )
+    # With any change to this tuple, even to its blanks, a rerun would add a second copy of the corpus.
+    recipe = (
+        *("", "", dataclasses.astuple(config.settings), "", config.from_raw_text, config.split),
+        *(task.number, config.num_task, config.pass_id, config.seed, None),
+        *(config.examples_per_chunk, config.chunks_per_shard),
+    )
+    digest = hashlib.sha256(repr((FORMAT_VERSION, recipe)).encode())
+    digest.update(b"".join(each.sha256 for each in stats if each.lines))
+    name = f"{config.split}-{task.number}-{config.pass_id}-{digest.hexdigest()[:12]}"
+    return CheckedTask(task.number, name, stats)
 
 
-@dataclasses.dataclass(frozen=True)
-class TaskRecords:
-    """Makes the records of `config.task`. Workers may run `file_stats`, `encode` and `serialize`."""
+def write_task(reader: CorpusReader, task: CheckedTask, pool: OrderedMap | None = None) -> WrittenTask:
+    """Writes those of a task's shards that are missing. It removes nothing, since a duplicate worker may be at work."""
+    config, writer = reader.config, RecordWriter(reader.config.folder, task.name)
+    if finished := writer.finished_manifest():
+        return WrittenTask(task.name, finished, Counter(records=finished.count))
+    writer.recover()
+    try:
+        if writer.progress.next_start != END:
+            _write_shards(reader, task, writer, pool)
+    except AccessError:
+        if not writer.finished_manifest():  # by a duplicate worker, which removed our half-written shard
+            raise
+        return write_task(reader, task)
+    own = {"task": task.number, "cut_files": config.cut_files and config.num_task != 1}
+    manifest = Manifest(shards=tuple(writer.shards), **fields_in(Manifest, vars(config) | own))
+    counts = Counter(
+        records=manifest.count,
+        documents=sum(each.documents for each in task.stats),
+        tokens=writer.progress.tokens,
+        unknown_tokens=writer.progress.unknown_tokens,
+        left_over_tokens=(writer.progress.tokens - config.settings.text_len) % config.settings.reuse_len,
+    )
+    return WrittenTask(task.name, manifest, counts)
 
-    config: PrepareConfig
-    reader: CorpusReader
 
-    def set_name(self, stats: Sequence[FileStats]) -> str:
-        """Returns a name that is equal for runs that write equal bytes, wherever the corpus lies."""
-        config, ignored = (
-            self.config,
-            {"input_glob": "", "save_dir": "", "corpus_format": "", "workers": None},
-        )
-        recipe = vars(config) | ignored | {"settings": dataclasses.astuple(config.settings)}
-        del recipe["reading"], recipe["cut_files"]
-        digest = hashlib.sha256(repr((FORMAT_VERSION, tuple(recipe.values()))).encode())
-        for file_stats in stats:
-            digest.update(file_stats.sha256 if file_stats.lines else b"")
-        return f"{config.split}-{config.task}-{config.pass_id}-{digest.hexdigest()[:12]}"
+def publish(reader: CorpusReader, written: Sequence[WrittenTask]) -> Counter[str]:
+    """Lets readers see the tasks' records, and returns the sum of their counts."""
+    sets = {task.name: task.manifest for task in written}
+    publish_sets(reader.config.folder, sets, reader.tokenizer.model_bytes)
+    return sum((task.counts for task in written), Counter())
 
-    def write(
-        self,
-        writer: RecordWriter,
-        ordered_map: OrderedMap,
-        share: Share,
-        stats: Sequence[FileStats],
-        on_chunk: Callable[[Progress], None] = lambda progress: None,
-    ) -> None:
-        """Writes the shards that `writer` lacks. `on_chunk` gets each chunk's own progress."""
-        if writer.has_all_text:
-            return
-        config, (line, token) = self.config, writer.progress.next_start
-        line_batches = ordered_map(TaskRecords.encode, self.reader.line_batches(share, stats, line))
-        texts = split_into_chunks(
-            line_batches, config.settings, config.examples_per_chunk, first=writer.progress.chunks, skip=token
-        )
 
-        def serialized() -> Iterator[SerializedChunk]:
-            for chunk in ordered_map(TaskRecords.serialize, texts):
-                on_chunk(chunk.progress)
-                yield chunk
-
-        for first in (chunks := serialized()):
+def _write_shards(
+    reader: CorpusReader, task: CheckedTask, writer: RecordWriter, pool: OrderedMap | None
+) -> None:
+    config, ordered_map = reader.config, pool or in_this_process(reader)
+    first_line, total = writer.progress.next_start.line, sum(each.lines for each in task.stats)
+    lines = reader.lines_from(first_line, task.stats)
+    options = {"initial": first_line, "unit_scale": True, "disable": not pool}
+    with progress_bar("Writing records", iterable=lines, total=total, unit=" lines", **options) as lines:
+        encoded = ordered_map(CorpusReader.encode, line_batches(lines, first_line))
+        chunks = split_into_chunks(encoded, config.settings, config.examples_per_chunk, writer.progress)
+        serialized = ordered_map(functools.partial(_serialize, task=task.number), chunks)
+        for first in serialized:
             if first.spans:
-                writer.write_shard(
-                    itertools.chain([first], itertools.islice(chunks, config.chunks_per_shard - 1))
-                )
-            elif writer.shards:  # the tail, alone and too short for an example
-                writer.progress += first.progress
-            else:
-                source = (
-                    config.input_glob
-                    if config.num_task == 1
-                    else f"task {config.task} of {config.input_glob}"
-                )
-                raise InputError(
-                    f"{source} gives {first.progress.tokens:,} tokens, and one example of "
-                    f"`seq_len={config.settings.seq_len}` needs {config.settings.text_len}. Add text, or lower it."
-                )
-
-    def manifest(self, writer: RecordWriter) -> Manifest:
-        fields = fields_in(Manifest, vars(self.config))
-        fields["cut_files"] &= self.config.num_task != 1
-        return Manifest(shards=tuple(writer.shards), **fields)
-
-    def counts(self, writer: RecordWriter, stats: Sequence[FileStats]) -> Counter[str]:
-        settings, progress = self.config.settings, writer.progress
-        return Counter(
-            documents=sum(file_stats.documents for file_stats in stats),
-            tokens=progress.tokens,
-            unknown_tokens=progress.unknown_tokens,
-            left_over_tokens=(progress.tokens - settings.text_len) % settings.reuse_len,
+                others = itertools.islice(serialized, config.chunks_per_shard - 1)
+                writer.write_shard(itertools.chain([first], others))
+            else:  # the tail, alone and too short for an example
+                writer.progress = first.progress
+    if not writer.shards:
+        source = config.input_glob if config.num_task == 1 else f"task {task.number} of {config.input_glob}"
+        raise InputError(
+            f"{source} gives {writer.progress.tokens:,} tokens, and one example of "
+            f"`seq_len={config.settings.seq_len}` needs {config.settings.text_len}. Add text, or lower it."
         )
 
-    def file_stats(self, part: FilePart) -> FileStats:
-        return self.reader.file_stats(part)
 
-    def encode(self, batch: LineBatch) -> tuple[int, EncodedText]:
-        return self.reader.encode(batch)
+def _serialize(reader: CorpusReader, chunk: Chunk, task: int) -> SerializedChunk:
+    """Returns a chunk's records: a forward record span and, with bi_data, a reversed one."""
+    config, spans = reader.config, []
+    rng = np.random.default_rng([config.seed, task, config.pass_id, chunk.number])
+    if count_sequences(len(chunk.text), config.settings):
+        spans.append(_span(reader, chunk.text, False, rng))
+        if config.settings.bi_data:
+            spans.append(_span(reader, chunk.text.reversed(), True, rng))
+    return SerializedChunk(spans, chunk.progress)
 
-    def serialize(self, chunk: Chunk) -> SerializedChunk:
-        """Returns a chunk's records: a forward record span and, with bi_data, a reversed one."""
-        config, text = self.config, chunk.text
-        rng = np.random.default_rng([config.seed, config.task, config.pass_id, chunk.number])
-        spans = []
-        if count_sequences(len(text), config.settings):
-            spans.append(self._span(text, False, rng))
-            if config.settings.bi_data:
-                spans.append(self._span(text.reversed(), True, rng))
-        unknown = np.count_nonzero(text.ids[len(text) - chunk.new_tokens :] == UNK_ID)
-        return SerializedChunk(spans, Progress(chunk.next_start, 1, chunk.new_tokens, int(unknown)))
 
-    def _span(self, text: EncodedText, is_reversed: bool, rng: np.random.Generator) -> SerializedSpan:
-        settings = self.config.settings
-        examples = make_sequences(text, settings, rng)
-        token_ids = examples["token_ids"]
-        seeds = rng.integers(2**63, size=(len(token_ids), 2))
-        with tf.device("/CPU:0"):
-            targets, order = _traced_sampler(settings.seq_len, settings.sampler)(
-                token_ids, self.reader.tokenizer.word_starts, seeds, np.full(len(token_ids), is_reversed)
-            )
-        records = serialize_records(examples | {"targets": targets.numpy(), "order": order.numpy()})
-        return SerializedSpan(as_file_content(records), len(records), is_reversed)
+def _span(
+    reader: CorpusReader, text: EncodedText, is_reversed: bool, rng: np.random.Generator
+) -> SerializedSpan:
+    settings = reader.config.settings
+    examples = make_sequences(text, settings, rng)
+    token_ids = examples["token_ids"]
+    seeds = rng.integers(2**63, size=(len(token_ids), 2))
+    with tf.device("/CPU:0"):
+        targets, order = _traced_sampler(settings.seq_len, settings.sampler)(
+            token_ids, reader.tokenizer.word_starts, seeds, np.full(len(token_ids), is_reversed)
+        )
+    records = serialize_records(examples | {"targets": targets.numpy(), "order": order.numpy()})
+    return SerializedSpan(as_file_content(records), len(records), is_reversed)
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""Runs the methods of one object in several processes, and gives their results in order."""
+"""Runs functions of one object in several processes, and gives their results in order."""
 
 import atexit
 import collections
@@ -14,13 +14,15 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+from tqdm import tqdm
+
 from xlnet import files
 from xlnet.errors import InputError
 from xlnet.lazy_tensorflow import import_tensorflow_alone
 
 BYTES_WORTH_A_WORKER = 8 << 20  # about what one process does while another loads TensorFlow
 
-# map(Class.method, items) yields owner.method(item) for each item, and reads only a few items ahead.
+# map(function, items) yields function(owner, item) for each item, and reads only a few items ahead.
 OrderedMap = Callable[[Callable[[Any, Any], Any], Iterable[Any]], Iterator[Any]]
 
 _owner: Any = None  # a worker's own copy
@@ -88,6 +90,7 @@ def _start(packed_owner: bytes) -> None:
     global _owner
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which the exit below would leak
     load_tensorflow()
     atexit.register(os._exit, 0)  # unloading TensorFlow takes a second, and a worker has nothing to save
     _owner = pickle.loads(packed_owner)

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from tests.helpers.corpora import corpus
-from tests.helpers.prepared import contents, read_examples
+from tests.helpers.prepared import contents, find_manifests, read_examples
 from tests.helpers.vocabularies import small_vocabulary
-from xlnet.data_utils.pretraining.manifest import find_manifests, read_manifest
+from xlnet.data_utils.pretraining.manifest import read_manifest
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.data_utils.vocabulary import VocabularyConfig, train_vocabulary
 
@@ -52,12 +52,13 @@ def test_records_take_their_size_from_a_vocabulary_of_500_tokens(prepare, tmp_pa
     assert "out/tfrecords/spiece.model" in prepare(expect=2).err
 
 
-def test_chinese_text_with_an_english_vocabulary_gives_the_share_of_unknown_tokens(prepare):
+def test_chinese_text_with_an_english_vocabulary_gives_the_fraction_of_unknown_tokens(prepare):
     rng, tokenizer = random.Random(0), Tokenizer(small_vocabulary())
     lines = ["".join(rng.choices("天地玄黄宇宙洪荒", k=9)) for _ in range(50)]
     ids = [index for line in lines for index in tokenizer.encode(line)]
     outcome = prepare("\n".join(lines), use_eod=False)
-    assert f"warning: {ids.count(0) / len(ids):.1%} of the tokens are <unk>" in outcome.err
+    assert f"warning: {ids.count(0) / len(ids):.1%} of the tokens are <unk> in the corpus" in outcome.err
+    assert outcome.err.index("<unk> in the first lines") < outcome.err.index("Writing records")
 
 
 def test_however_a_corpus_is_saved_the_bytes_are_the_same(prepare, tmp_path):

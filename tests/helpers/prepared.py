@@ -5,7 +5,7 @@ import os
 import numpy as np
 import tensorflow as tf
 
-from xlnet.data_utils.pretraining.manifest import RecordSettings, find_manifests, read_manifest
+from xlnet.data_utils.pretraining.manifest import RecordSettings, read_manifest
 
 
 def record_settings(**changes):
@@ -30,6 +30,10 @@ def record_settings(**changes):
 def plain_parse(record):
     features = tf.train.Example.FromString(record).features.feature
     return {name: np.array(feature.int64_list.value) for name, feature in features.items()}
+
+
+def find_manifests(save_dir):
+    return sorted(tf.io.gfile.glob(f"{save_dir}/tfrecords/*.manifest.json"))
 
 
 def read_spans(folder):

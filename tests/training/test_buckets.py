@@ -1,6 +1,7 @@
-"""Stores that fail for a while, grant rights one by one, and rename by copying."""
+"""Stores that fail for a while, grant permissions one by one, and rename by copying."""
 
 import contextlib
+import errno
 import itertools
 import json
 import os
@@ -19,10 +20,11 @@ from tests.helpers.record_folders import write_records
 from tests.helpers.trained_models import write_trained
 from xlnet import files, tf_checkpoints
 from xlnet.data_utils.finetuning.cache import FeatureCache
+from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining.batches import evaluation_batches
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.record_writer import RecordWriter
-from xlnet.errors import InputError
+from xlnet.errors import AccessError, InputError
 from xlnet.inference import exporting, saved_model
 from xlnet.modeling.checkpoints.native import WEIGHTS_FILE, ModelDescription, write_model
 from xlnet.modeling.checkpoints.storage import open_model
@@ -129,23 +131,39 @@ def test_an_unreadable_index_or_a_missing_data_file_is_no_damage(tmp_path, part,
     assert sorted(tmp_path.iterdir()) == before
 
 
-def test_a_checkpoint_that_may_not_be_read_names_the_right(bucket, fail):
+def test_a_checkpoint_that_may_not_be_read_names_the_permission(bucket, fail):
     checkpoints = two_checkpoints(bucket)
     fail(tf.compat.v1.train, "NewCheckpointReader", BLURRED[0], at="ckpt-2")
     fail(gfile.GFile, "read", DENIED, at="ckpt-2.data")
-    with pytest.raises(InputError, match=r"ckpt-2\.data-\S+ can't be read: 403.*right to read"):
+    with pytest.raises(InputError, match=r"ckpt-2\.data-\S+ can't be read: 403.*permission to read"):
         checkpoints.restore()
 
 
 @pytest.mark.parametrize("name", [".tfrecord", ".json"])
-def test_features_are_not_made_again_for_a_read_error(tmp_path, fail, name):
-    cache = FeatureCache(str(tmp_path))
+def test_features_are_not_made_again_for_a_read_error(bucket, fail, name):
+    cache = FeatureCache(bucket)
     made = cache.get("train", [], lambda _: [{"token_ids": [1]}], len)
     fail(gfile.GFile, "read", UNAVAILABLE, at=name, times=2)
     assert cache.get("train", [], pytest.fail, len) == made
     fail(gfile.GFile, "read", UNAVAILABLE, at=name)
     with pytest.raises(InputError, match="can't be read: 503"):
         cache.get("train", [], pytest.fail, len)
+
+
+def test_a_disk_s_transient_error_is_retried(tmp_path, fail):
+    files.write_bytes(path := f"{tmp_path}/file", b"a")
+    fail(files, "open_file", OSError(errno.EIO, "Input/output error"), times=3)
+    assert files.read_bytes(path) == b"a"
+    fail(files, "open_file", PermissionError(errno.EACCES, "Permission denied"), times=1)
+    with pytest.raises(AccessError, match="permission to read"):
+        files.read_bytes(path)
+
+
+def test_text_that_may_not_be_read_is_not_called_damaged(bucket, fail):
+    files.write_bytes(path := f"{bucket}/text", b"a")
+    fail(gfile.GFile, "read", DENIED)
+    with pytest.raises(AccessError, match="permission to read"):
+        list(read_lines(path))
 
 
 def test_prepare_does_not_start_again_for_a_read_error(bucket, fail):
@@ -164,7 +182,7 @@ def test_records_that_may_not_be_read_are_not_called_corrupt(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "right"),
+    ("owner", "name", "action"),
     [
         (gfile, "exists", "read"),
         (gfile, "stat", "read"),
@@ -176,13 +194,15 @@ def test_records_that_may_not_be_read_are_not_called_corrupt(tmp_path):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_missing_right_is_named_before_training(xlnet_command, tmp_path, bucket, fail, owner, name, right):
+def test_a_missing_permission_is_named_before_training(
+    xlnet_command, tmp_path, bucket, fail, owner, name, action
+):
     write_records(tmp_path, [4, 4])
     fail(owner, name, DENIED, at=bucket)
     sizes = {"n_layer": 1, "d_model": 4, "n_head": 1, "d_head": 4, "d_inner": 4, "train_batch_size": 2}
     log = xlnet_command("pretrain", record_info_dir=tmp_path, model_dir=bucket, expect=2, **sizes).err
     assert f"error: {bucket}" in log
-    assert f"403 Forbidden. Give this account the right to {right} there." in log
+    assert f"403 Forbidden. Give this account permission to {action} there." in log
     assert "Global batch" not in log
 
 
@@ -196,12 +216,12 @@ def test_a_missing_right_is_named_before_training(xlnet_command, tmp_path, bucke
         "tokenizer --input_glob={0} --output={0}/out",
     ],
 )
-def test_other_commands_name_a_missing_right(xlnet_command, bucket, fail, arguments, name):
+def test_other_commands_name_a_missing_permission(xlnet_command, bucket, fail, arguments, name):
     files.write_bytes(f"{bucket}/file", b"a")
     fail(gfile, name, DENIED, at=bucket)
     log = xlnet_command(*arguments.format(bucket).split(), expect=2).err
     assert f"error: {bucket}" in log
-    assert "Give this account the right to" in log
+    assert "Give this account permission to" in log
 
 
 def test_a_local_folder_that_may_not_be_entered_is_not_taken_for_empty(tmp_path, fail):
@@ -272,6 +292,7 @@ def killed_at(moment):
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Killed):
         for owner, name in [(gfile, "copy"), (gfile, "remove"), (gfile, "makedirs"), (gfile.GFile, "write")]:
             patch.setattr(owner, name, mortal(getattr(owner, name)))
+        patch.setattr(files, "is_remote", lambda path: True)  # a folder on disk then goes through gfile too
         patch.setattr(gfile, "rename", rename)
         patch.setattr(gfile, "rmtree", rmtree)
         yield kills

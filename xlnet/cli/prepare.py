@@ -43,9 +43,8 @@ EXAMPLE_FLAGS = (
 MACHINE_FLAGS = (
     *flags_of(PrepareConfig, "workers"),
     *flags_of(PrepareConfig, "num_task", default=1),
-    *flags_of(PrepareConfig, "task", "cut_files"),
-    Flag("runner", str, None, "Run all tasks on Apache Beam: DirectRunner, DataflowRunner or any other."),
-    Flag("beam_options", str, "", "Beam's own options, as one quoted string."),
+    *flags_of(PrepareConfig, "task", default=0),
+    *flags_of(PrepareConfig, "cut_files", "runner", "beam_options"),
     ignored("bsz_per_host", int, ANY_BATCH),
     ignored("num_core_per_host", int, ANY_BATCH),
     ignored("use_tpu", bool, ANY_BATCH),

@@ -3,14 +3,14 @@
 import hashlib
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from xlnet import backends, files, tf_checkpoints
+from xlnet import backends, files
 from xlnet import main as xlnet
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
-from xlnet.data_utils.io.corpus import find_files, read_corpus, split_sentences
+from xlnet.data_utils.io.corpus import find_files, read_corpus, split_paragraphs
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.python_docs import python_documents
@@ -41,13 +41,11 @@ SENTENCES_TO_FILL = 4
 BLOCKS, HELD_OUT_EVERY = 200, 20
 SMALL_MODEL = {"n_layer": 2, "d_model": 128, "n_head": 4, "d_head": 32, "d_inner": 256, "mem_len": 32}
 RECIPE = ("--flagfile=recipes/pretraining/fast.flags", "--train_batch_size=8")
-# A folder that an earlier version began resumes with these.
-EARLIER_RECIPE = ("--resample", "--warmup_steps=100", "--learning_rate=0.002")
 
 
 def main(flags: Flags) -> None:
     backends.choose(flags.backend)
-    lines = _first_lines(_corpus_lines(flags.corpus) if flags.corpus else _python_lines())
+    lines = _first_lines(flags.corpus)
     text = "\n".join(lines)
     if len(text) < MIN_CHARACTERS:
         raise InputError(f"{flags.corpus} has {len(text):,} characters; give at least {MIN_CHARACTERS:,}.")
@@ -56,24 +54,16 @@ def main(flags: Flags) -> None:
     vocabulary, records, model = (os.path.join(folder, name) for name in ("spiece.model", "records", "model"))
     texts = _write_splits(lines, folder)
 
-    common = {"corpus_format": "sentences"}
+    corpora = {split: {"input_glob": path, "corpus_format": "sentences"} for split, path in texts.items()}
     if not files.exists(vocabulary):
         size = len(set(text)) + min(2000, 20 + len(set(text.split())) // 4)  # every character, and some words
-        _run("tokenizer", input_glob=texts["train"], output=vocabulary, vocab_size=size, **common)
-    for split, path in texts.items():
-        _run(
-            "prepare",
-            input_glob=path,
-            sp_path=vocabulary,
-            save_dir=records,
-            split=split,
-            seq_len=64,
-            **common,
-        )
+        _run("tokenizer", **corpora["train"], output=vocabulary, vocab_size=size)
+    for split, corpus in corpora.items():
+        _run("prepare", **corpus, sp_path=vocabulary, save_dir=records, split=split, seq_len=64)
     _run("inspect", records, limit=1)
     _run(
         "pretrain",
-        *(EARLIER_RECIPE if _was_begun_with_adam(model) else RECIPE),
+        *RECIPE,
         "--do_eval",
         record_info_dir=records,
         model_dir=model,
@@ -87,11 +77,6 @@ def main(flags: Flags) -> None:
     print(f"\nHeld-out loss, in nats a token: XLNet {loss:.2f}, unigram baseline {baseline:.2f}.")
     print(f"The model is in {model}.")
     _fill_masks(model, texts["dev"], os.path.join(folder, "blanks.txt"))
-
-
-def _was_begun_with_adam(model: str) -> bool:
-    prefixes = [*tf_checkpoints.numbered(model).values()]
-    return bool(prefixes) and not tf_checkpoints.read(prefixes[-1], lambda name: name.startswith("muon_m/"))
 
 
 def _fill_masks(model: str, held_out: str, path: str) -> None:
@@ -123,22 +108,18 @@ def _run(*arguments: str, **flags: Any) -> None:
         raise SystemExit(status)
 
 
-def _python_lines() -> Iterator[str]:
-    for document in python_documents():
-        for paragraph in document.splitlines():
-            *sentences, last = split_sentences(paragraph)
-            yield from (*sentences, f"{last}<eop>")
-        yield ""
+def _lines(corpus: str | None) -> Iterator[str]:
+    if corpus:
+        for path in find_files(corpus):
+            yield from read_corpus(path)
+    else:
+        for document in python_documents():
+            yield from (*split_paragraphs(document.splitlines()), "")
 
 
-def _corpus_lines(pattern: str) -> Iterator[str]:
-    for path in find_files(pattern):
-        yield from read_corpus(path)
-
-
-def _first_lines(lines: Iterable[str]) -> list[str]:
+def _first_lines(corpus: str | None) -> list[str]:
     kept, characters = [], 0
-    for line in lines:
+    for line in _lines(corpus):
         if characters > MAX_CHARACTERS:
             print(f"Taking the first {MAX_CHARACTERS:,} characters. The commands below work on any amount.")
             break

@@ -1,7 +1,7 @@
 """`xlnet tokenizer`: trains a vocabulary."""
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
 
 from xlnet import files
 from xlnet.cli.command import Command
@@ -44,18 +44,12 @@ def main(flags: Flags) -> None:
     # Models are useless without the vocabulary that they were trained with.
     if files.exists(output) and not flags.overwrite:
         raise InputError(f"{output} exists. Choose another --output, or add --overwrite.")
-    with files.created(output) as file:
-        sentences = _sentences(paths, flags.corpus_format, from_flags(ReadOptions, flags))
+    options = from_flags(ReadOptions, flags)
+    lines = itertools.chain.from_iterable(read_corpus(path, flags.corpus_format, options) for path in paths)
+    bar = progress_bar("Reading", iterable=lines, total=None, unit=" lines", unit_scale=True)
+    with bar as sentences, files.created(output) as file:
         file.write(train_vocabulary(sentences, from_flags(VocabularyConfig, flags)))
     print(output)
-
-
-def _sentences(paths: Sequence[str], corpus_format: str, options: ReadOptions) -> Iterator[str]:
-    with progress_bar("Reading", total=None, unit=" lines", unit_scale=True) as bar:
-        for path in paths:
-            for sentence in read_corpus(path, corpus_format, options):
-                bar.update()
-                yield sentence
 
 
 COMMAND = Command(DESCRIPTION, {"Corpus": CORPUS_FLAGS, "Vocabulary": VOCABULARY_FLAGS}, main)

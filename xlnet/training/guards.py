@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 def exclusive_use(folder: str) -> Iterator[None]:
     """The system drops this lock with its process, so it can't block a restart. Remote stores get none."""
     tf_checkpoints.check_folder(folder)
-    files.check_rights(folder)
-    if "://" in folder:
+    files.check_permissions(folder)
+    if files.is_remote(folder):
         yield
         return
     descriptor = os.open(folder, os.O_RDONLY)

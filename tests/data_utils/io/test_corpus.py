@@ -95,6 +95,22 @@ def test_patterns_and_folders_give_each_file_once_in_order(tmp_path):
     assert find_files(paths[0]) == paths[:1]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("[^1].txt", "2 ^"),
+        ("[!1].txt", "2 ^"),
+        ("[1-2].txt", "1 2"),
+        (r"\[3\]*", "[3]"),
+        ("[[:digit:]]*", "1 2"),
+    ],
+)
+def test_a_pattern_has_the_meaning_that_it_has_in_a_shell(tmp_path, pattern, names):
+    for name in ("1", "2", "^", "[3]", ".4"):
+        (tmp_path / f"{name}.txt").write_text("text")
+    assert find_files(f"{tmp_path}/{pattern}") == [f"{tmp_path}/{name}.txt" for name in names.split()]
+
+
 def test_files_may_be_remote():
     files.write_bytes("ram://found/a.txt", b"text")
     assert find_files("ram://found/*.txt") == ["ram://found/a.txt"]

@@ -2,10 +2,12 @@ import bz2
 import gzip
 import io
 import lzma
+import zipfile
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import xopen
 
 from xlnet import InputError, files
 from xlnet.data_utils.io.text_files import decode_lines, read_json_lines, read_lines
@@ -19,17 +21,32 @@ def read(content, reader=read_lines):
     return list(reader(PATH))
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def zstandard(content):
+    with xopen(compressed := io.BytesIO(), "wb", threads=0, format="zst") as file:
+        file.write(content)
+    return compressed.getvalue()
+
+
+def zipped(content):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as file:
+        file.writestr("a.txt", content)
+    return archive.getvalue()
+
+
+COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard]
+
+
+@pytest.mark.parametrize("compress", [bytes, *COMPRESSORS])
 @given(
     lines=st.lists(st.text("a é中🙂\t\x0c\x85\u2028")),
     encoding=st.sampled_from(ENCODINGS),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     is_closed=st.booleans(),
 )
-def test_every_way_of_saving_gives_the_same_lines(pack, lines, encoding, ending, is_closed):
+def test_every_way_of_saving_gives_the_same_lines(compress, lines, encoding, ending, is_closed):
     lines = ["first", *lines, "last"]
     text = ending.join(lines) + ending * is_closed
-    assert read(pack(text.encode(encoding))) == list(enumerate(lines, 1))
+    assert read(compress(text.encode(encoding))) == list(enumerate(lines, 1))
 
 
 def test_characters_and_line_endings_may_straddle_buffers():
@@ -57,14 +74,21 @@ def test_an_open_stream_is_read_like_a_file():
         ("a\nb\ud83dc\n".encode("utf-16", "surrogatepass"), ":2: .*'b'.*UTF-16"),
         ("a\nb\n".encode("utf-32") + b"\xff" * 4, r":3: .*\\xff.*UTF-32"),
         (b"fine\na\0", ":2: .*NUL"),
-        (gzip.compress(b"a\n" * 100)[:-9], r":\d+: "),
-        (b"PK\x03\x04", " .*zip"),
+        (zipped(b"a\n"), ":1: .*zip"),
     ],
-    ids=["latin-1", "half a character", "surrogate", "beyond Unicode", "binary", "cut short", "zip"],
+    ids=["latin-1", "half a character", "surrogate", "beyond Unicode", "binary", "zip"],
 )
 def test_bad_content_is_refused_with_its_line(content, message):
     with pytest.raises(InputError, match=PATH + message):
         read(content)
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_damaged_compressed_file_is_refused(compress):
+    content = compress(b"a\n" * 100)
+    for damaged in (content[:-9], content[:6] + b"\xff" * 30):
+        with pytest.raises(InputError, match=rf"{PATH}:\d+: the file is damaged"):
+            read(damaged)
 
 
 def test_a_line_may_reach_the_limit_but_not_pass_it():
@@ -77,9 +101,9 @@ def test_a_line_may_reach_the_limit_but_not_pass_it():
 @pytest.mark.parametrize(
     "line", [b"\n", b"a,1\n", b"a long row " * 100 + b"\n"], ids=["empty", "tiny", "long"]
 )
-def test_a_file_that_unpacks_to_gigabytes_is_refused_early(line):
+def test_a_file_that_expands_to_gigabytes_is_refused_early(line):
     files.write_bytes(PATH, gzip.compress(line * (2**21 // len(line))) * 1000)
-    with pytest.raises(InputError, match=r":\d{1,7}: it unpacks"):
+    with pytest.raises(InputError, match=r":\d{1,7}: it expands"):
         sum(1 for _ in read_lines(PATH))
 
 

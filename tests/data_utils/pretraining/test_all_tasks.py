@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import os
 import signal
 import subprocess
@@ -18,10 +19,12 @@ from tests.helpers.pretraining_runs import as_arguments
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import InputError, Tokenizer, files
 from xlnet.data_utils.pretraining import beam_pipeline
-from xlnet.data_utils.pretraining.all_tasks import Job, prepare_all_tasks
+from xlnet.data_utils.pretraining.chunks import CorpusReader
+from xlnet.data_utils.pretraining.corpus_tasks import divide_corpus
+from xlnet.data_utils.pretraining.corpus_to_records import run
 from xlnet.data_utils.pretraining.finding import open_records
-from xlnet.data_utils.pretraining.prepare import prepare
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
+from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
 from xlnet.tasks import pretraining
 
 IN_THREADS = {"runner": "DirectRunner", "beam_options": "--direct_running_mode=multi_threading"}
@@ -42,12 +45,12 @@ def flags_for(save_dir, **flags):
 
 @pytest.fixture
 def by_hand(xlnet_command):
-    def run(num_task=3, **flags):
+    def run_each(num_task=3, **flags):
         for task in range(num_task):
             xlnet_command("prepare", **flags_for("by_hand", task=task, num_task=num_task, **flags))
         return contents(Path("by_hand"))
 
-    return run
+    return run_each
 
 
 @pytest.fixture
@@ -64,9 +67,18 @@ def config(tokenizer):
     return PrepareConfig("corpus", "out", settings, num_task=3, cut_files=True, **short)
 
 
+@pytest.fixture
+def reader(config, tokenizer):
+    return CorpusReader(config, tokenizer)
+
+
+def checked_tasks(reader):
+    return [check_task(reader, task) for task in divide_corpus(reader.config)]
+
+
 def whole(config, tokenizer):
     for task in range(config.num_task):
-        prepare(dataclasses.replace(config, save_dir="whole", task=task), tokenizer)
+        run(dataclasses.replace(config, save_dir="whole", task=task), tokenizer)
     return contents(Path("whole"))
 
 
@@ -89,16 +101,15 @@ def test_python_takes_the_flags_as_keywords(by_hand):
         pretraining.prepare("corpus", sp_path="spiece.model", save_dir="out", length=32)
 
 
-def test_a_task_may_be_run_again_and_twice_at_once(config, tokenizer):
-    job = Job.of(config, tokenizer)
-    checked = list(map(job.check, range(3)))
+def test_a_task_may_be_run_again_and_twice_at_once(config, tokenizer, reader):
+    checked, write = checked_tasks(reader), functools.partial(write_task, reader)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
-        written = list(pool.map(job.write, [each for each in checked for _ in range(2)]))
-    assert written[::2] == written[1::2] == list(map(job.write, checked))
+        written = list(pool.map(write, [each for each in checked for _ in range(2)]))
+    assert written[::2] == written[1::2] == list(map(write, checked))
     with pytest.raises(InputError, match="No records"):
         open_records("out")
-    job.publish(written[::2])
-    assert job.write(checked[0]).manifest == written[0].manifest  # a straggler
+    publish(reader, written[::2])
+    assert write(checked[0]).manifest == written[0].manifest  # a straggler
     assert contents(Path("out")) == whole(config, tokenizer)
 
 
@@ -106,30 +117,29 @@ def test_a_task_may_be_run_again_and_twice_at_once(config, tokenizer):
 def test_an_interrupted_run_is_never_read_and_its_rerun_does_what_is_missing(
     config, tokenizer, monkeypatch, ending
 ):
-    rename = files.gfile.rename
+    rename = files.rename
 
-    def interrupted(partial, path, **options):
+    def interrupted(partial, path):
         if Path(path).match(f"*{ending}"):
             raise KeyboardInterrupt
-        rename(partial, path, **options)
+        rename(partial, path)
 
     with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
-        patch.setattr(files.gfile, "rename", interrupted)
-        prepare_all_tasks(config, tokenizer)
+        patch.setattr(files, "rename", interrupted)
+        run(config, tokenizer)
     with pytest.raises(InputError, match="has not finished" if "manifest" in ending else "No records"):
         open_records("out")
     done = {path: path.stat().st_mtime_ns for path in Path("out").glob("*/*.tfrecords")}
-    prepare_all_tasks(config, tokenizer)
+    run(config, tokenizer)
     assert contents(Path("out")) == whole(config, tokenizer)
     assert done == {path: path.stat().st_mtime_ns for path in done} != {}
 
 
 def test_a_reader_that_looks_while_the_manifests_are_written_never_gets_only_some(
-    config, tokenizer, monkeypatch
+    config, reader, monkeypatch
 ):
-    job, listdir = Job.of(config, tokenizer), files.listdir
-    written = [job.write(job.check(task)) for task in range(3)]
-    job.publish(written)
+    written, listdir = [write_task(reader, task) for task in checked_tasks(reader)], files.listdir
+    publish(reader, written)
     midway = [f"{written[0].name}.manifest.json", f"{written[0].name}.unfinished"]
     first_listing = iter([midway])
     monkeypatch.setattr(
@@ -142,30 +152,29 @@ def test_a_reader_that_looks_while_the_manifests_are_written_never_gets_only_som
 
 
 def test_a_run_that_is_refused_at_its_end_leaves_the_folder_readable(config, tokenizer):
-    late = Job.of(
-        dataclasses.replace(config, settings=dataclasses.replace(config.settings, bi_data=False)), tokenizer
-    )
-    written = [late.write(late.check(task)) for task in range(3)]
-    count = sum(manifest.count for manifest in prepare_all_tasks(config, tokenizer))
+    settings = dataclasses.replace(config.settings, bi_data=False)
+    late = CorpusReader(dataclasses.replace(config, settings=settings), tokenizer)
+    written = [write_task(late, task) for task in checked_tasks(late)]
+    count = run(config, tokenizer)
     with pytest.raises(InputError, match="was prepared with bi_data"):
-        late.publish(written)
+        publish(late, written)
     assert open_records("out").example_count == count
 
 
-def test_a_task_whose_twin_publishes_meanwhile_ends_well(config, tokenizer, monkeypatch):
-    job, rename = Job.of(config, tokenizer), files.gfile.rename
+def test_a_task_whose_duplicate_publishes_meanwhile_ends_well(config, tokenizer, reader, monkeypatch):
+    rename = files.rename
 
-    def after_the_twin(*paths, **options):
-        monkeypatch.setattr(files.gfile, "rename", rename)
-        prepare_all_tasks(config, tokenizer)
-        rename(*paths, **options)
+    def after_the_duplicate(*paths):
+        monkeypatch.setattr(files, "rename", rename)
+        run(config, tokenizer)
+        rename(*paths)
 
-    monkeypatch.setattr(files.gfile, "rename", after_the_twin)
-    assert job.write(job.check(0)).manifest.count
+    monkeypatch.setattr(files, "rename", after_the_duplicate)
+    assert write_task(reader, checked_tasks(reader)[0]).manifest.count
     assert contents(Path("out")) == whole(config, tokenizer)
 
 
-def test_tasks_that_shared_the_corpus_out_differently_are_not_taken_for_a_whole(xlnet_command):
+def test_tasks_that_divided_the_corpus_differently_are_not_taken_for_a_whole(xlnet_command):
     assert "--task=0 of 2" in xlnet_command("prepare", **flags_for("out", num_task=2)).err
     log = xlnet_command("prepare", **flags_for("out", num_task=2, task=1, cut_files=True)).err
     assert "Adding to the records of an earlier run" in log
@@ -191,14 +200,17 @@ def test_python_reads_only_the_training_split_unless_another_is_named():
     assert pretraining.read("out", split=None).example_count == sum(counts.values())
 
 
-def test_a_pipe_and_a_name_that_is_not_utf_8_are_refused(xlnet_command):
+def test_a_pipe_is_refused(xlnet_command):
     os.mkfifo("pipe")
     flags = flags_for("out", input_glob="corpus,pipe", cut_files=True)
     assert "pipe is a pipe" in xlnet_command("prepare", **flags, expect=2).err
-    Path(os.fsdecode(b"caf\xe9.txt")).write_text("A text.")
-    command = [sys.executable, "-m", "xlnet", "prepare", *as_arguments(flags_for("out", input_glob="*.txt"))]
-    done = subprocess.run(command, capture_output=True, text=True)  # it lists files without TensorFlow
-    assert (done.returncode, "isn't UTF-8" in done.stderr) == (2, True)
+
+
+def test_a_file_s_name_need_not_be_utf_8(xlnet_command):
+    xlnet_command("prepare", **flags_for("usual"))
+    Path("corpus/2.txt").rename(os.fsdecode(b"corpus/caf\xe9.txt"))
+    xlnet_command("prepare", **flags_for("out"))
+    assert contents(Path("out")) == contents(Path("usual"))
 
 
 def test_the_stored_records_of_a_cut_file_open_whole(caplog):
@@ -231,15 +243,22 @@ class TestOnBeam:
     def test_the_bytes_are_those_of_the_tasks_by_hand_and_the_counts_are_metrics(
         self, xlnet_command, by_hand, monkeypatch
     ):
-        metrics, counters = [], beam_pipeline._counters
-        monkeypatch.setattr(
-            beam_pipeline, "_counters", lambda result: metrics.append(counters(result)) or metrics[-1]
-        )
+        results, run_pipeline = [], beam_pipeline.beam.Pipeline.run
+
+        def run_and_keep(*arguments, **keywords):
+            results.append(run_pipeline(*arguments, **keywords))
+            return results[-1]
+
+        monkeypatch.setattr(beam_pipeline.beam.Pipeline, "run", run_and_keep)
         Path("corpus/3.txt").write_text("天\n")
         log = xlnet_command("prepare", **flags_for("out", num_task=3, **IN_THREADS)).err
         assert contents(Path("out")) == by_hand()
-        assert (metrics[0]["documents"], metrics[0]["unknown_tokens"]) == (13, 1)
-        assert f"Read {metrics[0]['tokens']:,} tokens" in log
+        wanted = beam_pipeline.beam.metrics.MetricsFilter().with_namespace("xlnet")
+        metrics = {
+            each.key.metric.name: each.committed for each in results[-1].metrics().query(wanted)["counters"]
+        }
+        assert (metrics["documents"], metrics["unknown_tokens"]) == (13, 1)
+        assert f"Read {metrics['tokens']:,} tokens" in log
 
     def test_a_bad_line_is_the_usual_error_and_nothing_is_written(self, xlnet_command):
         Path("corpus/9.txt").write_bytes(b"The cat sat.\n\n" * 9000 + b"caf\xe9\n")

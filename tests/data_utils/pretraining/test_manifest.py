@@ -3,14 +3,7 @@ import json
 import pytest
 
 from tests.helpers.prepared import record_settings
-from xlnet.data_utils.pretraining.manifest import (
-    Manifest,
-    RecordSpan,
-    Shard,
-    find_manifests,
-    read_manifest,
-    write_manifest,
-)
+from xlnet.data_utils.pretraining.manifest import Manifest, RecordSpan, Shard, read_manifest, write_manifest
 from xlnet.errors import InputError
 
 SHARD = Shard("a.tfrecords", 5, 900, (RecordSpan(0, 3, False), RecordSpan(500, 2, True)))
@@ -24,10 +17,7 @@ def path(tmp_path):
     return path
 
 
-def test_a_manifest_is_found_from_both_folders_and_read_back(path):
-    path.with_name("._dev.manifest.json").write_bytes(b"\0")
-    assert find_manifests(str(path.parent)) == find_manifests(str(path.parents[1])) == [str(path)]
-    assert find_manifests(str(path.parent / "absent")) == []
+def test_a_manifest_is_read_back(path):
     assert read_manifest(str(path)) == MANIFEST
 
 

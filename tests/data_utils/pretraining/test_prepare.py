@@ -17,8 +17,7 @@ from tests.helpers.corpora import corpus
 from tests.helpers.prepared import contents, plain_parse, read_examples, read_spans, record_settings
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import files
-from xlnet.data_utils.pretraining import chunks
-from xlnet.data_utils.pretraining.prepare import prepare
+from xlnet.data_utils.pretraining import chunks, corpus_to_records
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
@@ -47,7 +46,9 @@ def config(tmp_path, tokenizer, monkeypatch):
 @pytest.fixture
 def run(config, tokenizer, tmp_path):
     def run(name="out", **changes):
-        prepare(dataclasses.replace(config, save_dir=str(tmp_path / name), **changes), tokenizer)
+        corpus_to_records.run(
+            dataclasses.replace(config, save_dir=str(tmp_path / name), **changes), tokenizer
+        )
         return tmp_path / name
 
     return run
@@ -114,7 +115,7 @@ def test_passes_and_seeds_draw_afresh_on_the_same_text(run, change):
         assert np.mean([np.array_equal(a[name], b[name]) for a, b in zip(first, second, strict=True)]) < 0.5
 
 
-def test_tasks_share_out_the_files(run, tokenizer):
+def test_tasks_divide_the_files(run, tokenizer):
     for task in range(3):
         assert_holds(run(f"task{task}", task=task, num_task=3), TEXTS[task::3], tokenizer)
 
@@ -138,7 +139,8 @@ def test_the_names_of_records_stay_as_released(tmp_path):
     tokenizer = Tokenizer.from_file(Path(__file__).parents[2] / "stored/records-v1/tfrecords/spiece.model")
     (tmp_path / "corpus").write_text("The cat follows the dog.\n" * 20)
     settings = record_settings(vocab_sha256=tokenizer.sha256)
-    [shard] = prepare(PrepareConfig(f"{tmp_path}/corpus", str(tmp_path), settings), tokenizer).shards
+    corpus_to_records.run(PrepareConfig(f"{tmp_path}/corpus", str(tmp_path), settings), tokenizer)
+    [shard] = tmp_path.rglob("*.tfrecords")
     assert shard.name == "train-0-0-bfbecb31c89e-00000.tfrecords"
 
 
@@ -152,16 +154,16 @@ def test_a_rerun_restores_lost_files(run):
 
 @pytest.mark.slow
 def test_an_interruption_before_any_file_appears_changes_no_byte(run, monkeypatch, caplog):
-    whole, rename = contents(run("whole", chunks_per_shard=6)), files.gfile.rename
+    whole, rename = contents(run("whole", chunks_per_shard=6)), files.rename
     for moment in itertools.count():
         calls = itertools.count()
 
-        def interrupted(*arguments, moment=moment, calls=calls, **options):
+        def interrupted(*arguments, moment=moment, calls=calls):
             if next(calls) == moment:
                 raise KeyboardInterrupt
-            rename(*arguments, **options)
+            rename(*arguments)
 
-        monkeypatch.setattr(files.gfile, "rename", interrupted)
+        monkeypatch.setattr(files, "rename", interrupted)
         try:
             run(f"out{moment}", chunks_per_shard=6)
             break
@@ -175,16 +177,16 @@ KILLED_IN_THE_THIRD_SHARD = """
 import os, pickle, signal, sys
 import xlnet.cli.prepare
 from xlnet import files
-from xlnet.data_utils.pretraining.prepare import prepare
+from xlnet.data_utils.pretraining.corpus_to_records import run
 
-rename = files.gfile.rename
-def rename_or_die(partial, path, **options):
+rename = files.rename
+def rename_or_die(partial, path):
     if path.endswith("00002.tfrecords"):
         assert "tensorflow" not in sys.modules  # only the workers wait for it
         os.kill(os.getpid(), signal.SIGKILL)
-    rename(partial, path, **options)
-files.gfile.rename = rename_or_die
-prepare(*pickle.load(sys.stdin.buffer))
+    rename(partial, path)
+files.rename = rename_or_die
+run(*pickle.load(sys.stdin.buffer))
 """
 
 
@@ -205,13 +207,13 @@ def test_a_killed_run_leaves_no_workers_and_continues_byte_for_byte(run, config,
 
 
 def test_a_file_that_grows_meanwhile_is_noticed(run, tmp_path, monkeypatch):
-    line_batches = chunks.CorpusReader.line_batches
+    lines_from = chunks.CorpusReader.lines_from
 
     def after_a_change(*arguments):
         (tmp_path / "0.txt").write_text(TEXTS[0] * 2)
-        return line_batches(*arguments)
+        return lines_from(*arguments)
 
-    monkeypatch.setattr(chunks.CorpusReader, "line_batches", after_a_change)
+    monkeypatch.setattr(chunks.CorpusReader, "lines_from", after_a_change)
     with pytest.raises(InputError, match=r"0\.txt"):
         run()
 
@@ -220,7 +222,7 @@ def test_every_path_may_be_remote(run, config, tokenizer):
     for number, text in enumerate(TEXTS):
         files.write_bytes(f"ram://prepare/corpus/{number}.txt", text.encode())
     remote = dataclasses.replace(config, input_glob="ram://prepare/corpus/*", save_dir="ram://prepare/out")
-    prepare(remote, tokenizer)
+    corpus_to_records.run(remote, tokenizer)
     names = map(os.path.basename, files.gfile.listdir(remote.folder))
     assert {name: files.read_bytes(f"{remote.folder}/{name}") for name in names} == contents(run())
     files.gfile.rmtree("ram://prepare")
@@ -242,7 +244,7 @@ def test_memory_does_not_grow_with_the_corpus(run, tmp_path):
     assert peak(80) < 1.3 * peak(8)
 
 
-def shares(examples):
+def fractions(examples):
     """Of targets among positions, of each length among spans, and of continued B segments."""
     is_target, is_next = (np.array(column) for column in zip(*examples, strict=True))
     edges = np.diff(np.pad(is_target.astype(int), [(0, 0), (1, 1)])).ravel()
@@ -258,11 +260,11 @@ def test_records_agree_with_the_release_s_of_the_same_text(shared, tmp_path):
     tokenizer = Tokenizer.from_file(str(next((shared / "data").rglob("spiece.model"))))
     vocabulary = {"vocab_size": tokenizer.vocab_size, "vocab_sha256": tokenizer.sha256}
     settings = record_settings(seq_len=64, reuse_len=32, perm_size=32, num_predict=10, **vocabulary)
-    prepare(PrepareConfig(f"{tmp_path}/corpus", str(tmp_path), settings), tokenizer)
+    corpus_to_records.run(PrepareConfig(f"{tmp_path}/corpus", str(tmp_path), settings), tokenizer)
     native = [(np.isin(np.arange(64), e["targets"]), e["is_next"]) for e in read_examples(tmp_path)]
 
     [shard] = (shared / "reference/records/tfrecords").glob("*.tfrecords")
     recorded = map(plain_parse, tf.data.TFRecordDataset(str(shard)).as_numpy_iterator())
     release = [(e["is_masked"] & ~np.isin(e["input"], [SEP_ID, CLS_ID]), e["label"]) for e in recorded]
     assert len(native) == pytest.approx(len(release), rel=0.01)
-    assert shares(native) == pytest.approx(shares(release), abs=0.03)
+    assert fractions(native) == pytest.approx(fractions(release), abs=0.03)

@@ -55,6 +55,11 @@ def test_a_folder_named_twice_is_read_once(folder):
     assert opened(folder, folder / "tfrecords", f"{folder}/").example_count == 4
 
 
+def test_the_hidden_files_of_a_copy_made_on_macos_are_skipped(folder):
+    (folder / "tfrecords/._train.manifest.json").write_bytes(b"\0")
+    assert opened(folder).example_count == opened(folder / "tfrecords").example_count == 4
+
+
 def test_records_written_in_two_runs_are_both_read(folder, caplog):
     write_records(folder, [3, 3], pass_id=1, num_task=2)
     assert opened(folder, num_passes=1).example_count == 4

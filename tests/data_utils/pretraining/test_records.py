@@ -5,8 +5,8 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers.prepared import plain_parse, read_spans, record_settings
-from xlnet.data_utils.pretraining.manifest import find_manifests, read_manifest
+from tests.helpers.prepared import find_manifests, plain_parse, read_spans, record_settings
+from xlnet.data_utils.pretraining.manifest import read_manifest
 from xlnet.data_utils.pretraining.records import parse_records, serialize_records
 from xlnet.data_utils.tokenizer import Tokenizer
 

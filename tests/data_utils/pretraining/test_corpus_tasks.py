@@ -1,4 +1,4 @@
-"""Cutting a corpus into even shares loses, adds and changes nothing."""
+"""Cutting a corpus into even tasks loses, adds and changes nothing."""
 
 import gzip
 import itertools
@@ -12,7 +12,7 @@ from tests.helpers.corpora import corpus
 from tests.helpers.prepared import record_settings
 from xlnet.data_utils.io.corpus import read_corpus
 from xlnet.data_utils.io.text_files import FilePart
-from xlnet.data_utils.pretraining import shares
+from xlnet.data_utils.pretraining import corpus_tasks
 from xlnet.data_utils.pretraining.chunks import CorpusReader
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.errors import InputError
@@ -24,26 +24,27 @@ DOCUMENTS = [
 LAYOUTS = {
     "sentences": lambda text: text.replace(". ", ".\n") + "\n \n",
     "paragraphs": lambda text: f"{text}\nThe end.\n\n\n",
-    "documents": lambda text: (
-        f"%PDF- {text}\n" * text.startswith("Café 2") or f"{text}\n"
-    ),  # a signature in mid-file
+    # Some lines in the middle of the file begin with the signature of bzip2.
+    "documents": lambda text: f"BZh {text}\n" if text.startswith("Café 2") else f"{text}\n",
     "jsonl": lambda text: json.dumps({"text": f"{text}\n\nThe end."}) + "\n",
     "wikiextractor": lambda text: f'<doc id="1" url="u" title="T">\nT\n\n{text}\n\n</doc>\n',
 }
 
 
-def share_out(pattern, **settings):
-    return shares.share_out(
-        PrepareConfig(str(pattern), "unused", record_settings(), cut_files=True, **settings)
-    )
+def config_for(pattern, **settings):
+    return PrepareConfig(str(pattern), "unused", record_settings(), cut_files=True, **settings)
+
+
+def divided(pattern, **settings):
+    return [task.parts for task in corpus_tasks.divide_corpus(config_for(pattern, **settings))]
 
 
 def sizes_of(found, total):
-    return [sum((part.stop or total) - part.start for part in share) for share in found]
+    return [sum((part.stop or total) - part.start for part in parts) for parts in found]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_shares_hold_the_sentences_of_the_whole_files(tmp_path, layout):
+def test_the_tasks_hold_the_sentences_of_the_whole_files(tmp_path, layout):
     @given(
         st.integers(1, 9),
         st.sampled_from(["\n", "\r\n"]),
@@ -54,9 +55,9 @@ def test_the_shares_hold_the_sentences_of_the_whole_files(tmp_path, layout):
         paths = [tmp_path / "a", tmp_path / "b"]
         for path, own in zip(paths, (DOCUMENTS[:in_first_file], DOCUMENTS[in_first_file:]), strict=True):
             path.write_text("".join(map(LAYOUTS[layout], own)), encoding, newline=newline)
-        found = share_out(tmp_path, num_task=num_task, corpus_format=layout)
+        found = divided(tmp_path, num_task=num_task, corpus_format=layout)
         assert len(found) == num_task
-        read = [[line for part in share for line in read_corpus(part, layout)] for share in found]
+        read = [[line for part in parts for line in read_corpus(part, layout)] for parts in found]
         assert [*itertools.chain(*read)] == [
             line for path in paths for line in read_corpus(str(path), layout)
         ]
@@ -67,8 +68,8 @@ def test_the_shares_hold_the_sentences_of_the_whole_files(tmp_path, layout):
 
 def test_the_number_of_tasks_follows_the_size_unless_it_is_given(tmp_path, monkeypatch):
     size = (path := tmp_path / "a").write_bytes("".join(map(LAYOUTS["jsonl"], DOCUMENTS)).encode())
-    monkeypatch.setattr(shares, "BYTES_PER_TASK", size // 4 + 1)
-    assert sizes_of(share_out(path), size) == pytest.approx([size / 4] * 4, rel=0.15)
+    monkeypatch.setattr(corpus_tasks, "BYTES_PER_TASK", size // 4 + 1)
+    assert sizes_of(divided(path), size) == pytest.approx([size / 4] * 4, rel=0.15)
 
 
 @pytest.mark.parametrize("saved", ["gzip", "utf-16", "one document", "table"])
@@ -81,26 +82,26 @@ def test_a_file_that_cannot_be_cut_stays_whole(tmp_path, monkeypatch, saved):
         "table": ("id,text\n" + "".join(f'1,"{each}\n\nThe end."\n' for each in DOCUMENTS)).encode(),
     }
     (path := tmp_path / "a").write_bytes(contents[saved])
-    monkeypatch.setattr(shares, "BYTES_PER_TASK", 1000)
-    assert share_out(path) == [[FilePart(str(path))]]
+    monkeypatch.setattr(corpus_tasks, "BYTES_PER_TASK", 1000)
+    assert divided(path) == [[FilePart(str(path))]]
     with pytest.raises(InputError, match="too few places to cut it into 3"):
-        share_out(path, num_task=3)
+        divided(path, num_task=3)
 
 
 @pytest.mark.parametrize("fault", [b"{broken}", b'{"text": "caf\xe9"}', b'{"text": 1}'])
-def test_a_fault_in_a_later_share_is_named_by_its_line_in_the_file(tmp_path, fault):
+def test_a_fault_in_a_later_task_is_named_by_its_line_in_the_file(tmp_path, fault):
     lines = [LAYOUTS["jsonl"](text).strip().encode() for text in DOCUMENTS * 20]
     (path := tmp_path / "a").write_bytes(b"\r\n".join([*lines[:777], fault, *lines[777:]]))
-    *_, [last] = share_out(path, num_task=4)
+    *_, [last] = divided(path, num_task=4)
     with pytest.raises(InputError, match="/a:778: "):
-        CorpusReader(None, "auto", from_raw_text=True, use_eod=True).file_stats(last)
+        CorpusReader(config_for(path), None).file_stats(last)
 
 
 def test_a_large_file_that_cannot_be_cut_is_warned_of(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(shares, "BYTES_PER_TASK", 100)
+    monkeypatch.setattr(corpus_tasks, "BYTES_PER_TASK", 100)
     (tmp_path / "plain.txt").write_text(text := "\n\n".join(DOCUMENTS))
-    assert len(share_out(tmp_path / "plain.txt")) > 20
+    assert len(divided(tmp_path / "plain.txt")) > 20
     assert not caplog.text
-    (tmp_path / "packed.gz").write_bytes(gzip.compress(text.encode()))
-    assert len(share_out(tmp_path / "packed.gz")) == 1
+    (tmp_path / "compressed.gz").write_bytes(gzip.compress(text.encode()))
+    assert len(divided(tmp_path / "compressed.gz")) == 1
     assert "One task has 100% of the corpus" in caplog.text

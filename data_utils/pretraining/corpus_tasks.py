@@ -1,4 +1,4 @@
-"""Shares a corpus out among tasks: by whole files, or evenly, by cutting files where a document ends."""
+"""Divides a corpus among tasks: by whole files, or evenly, by cutting files where a document ends."""
 
 import bisect
 import functools
@@ -6,6 +6,7 @@ import itertools
 import logging
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from xlnet import files
 from xlnet.data_utils.io.corpus import document_boundary, find_files
@@ -18,24 +19,27 @@ log = logging.getLogger(__name__)
 BYTES_PER_TASK, MOST_TASKS = 8 << 20, 4096  # unless `num_task` is given
 _SEARCH_BYTES = 1 << 16
 
-Share = Sequence[FilePart]
+
+class CorpusTask(NamedTuple):
+    number: int
+    parts: list[FilePart]
 
 
-def share_out(config: PrepareConfig) -> list[Share]:
+def divide_corpus(config: PrepareConfig) -> list[CorpusTask]:
     """Returns what each task reads. It follows from the files and `num_task` alone, so all machines agree."""
     paths = find_files(config.input_glob, config.reading.encoding)
     if config.cut_files:
-        return _even_shares(paths, config)
+        return _even_tasks(paths, config)
     count = config.num_task or 1
     if len(paths) < count:
         raise InputError(
             f"{config.input_glob} matches {len(paths)} files, too few for {count} tasks, which "
             "take whole files. Add `cut_files`, or lower `num_task`."
         )
-    return [[FilePart(path) for path in paths[task::count]] for task in range(count)]
+    return [CorpusTask(number, [*map(FilePart, paths[number::count])]) for number in range(count)]
 
 
-def _even_shares(paths: Sequence[str], config: PrepareConfig) -> list[Share]:
+def _even_tasks(paths: Sequence[str], config: PrepareConfig) -> list[CorpusTask]:
     """Offsets count the bytes of all files, one after another."""
     starts = [0, *itertools.accumulate(map(files.size_of, paths))]
     total = starts[-1]
@@ -63,24 +67,25 @@ def _even_shares(paths: Sequence[str], config: PrepareConfig) -> list[Share]:
             cuts.append(cut)
     if config.num_task and len(cuts) < count:
         raise InputError(
-            f"{config.input_glob} has too few places to cut it into {count} even shares; {len(cuts)} were found. "
+            f"{config.input_glob} has too few places to cut it into {count} even tasks; {len(cuts)} were found. "
             "Only plain text that isn't compressed is cut, where a document ends. Lower `num_task`, or leave it out."
         )
 
-    if (largest := max(end - begin for begin, end in itertools.pairwise([*cuts, total]))) > 4 * total / count:
+    ranges = list(itertools.pairwise([*cuts, total]))
+    if (largest := max(end - begin for begin, end in ranges)) > 4 * total / count:
         log.warning(
             f"One task has {largest / total:.0%} of the corpus, so the others will wait for it. Only plain text "
-            "that isn't compressed is cut, where a document ends. Unpack or split the largest files."
+            "that isn't compressed is cut, where a document ends. Decompress or split the largest files."
         )
 
-    def parts(begin: int, end: int) -> Share:
+    def parts(begin: int, end: int) -> list[FilePart]:
         indices = range(bisect.bisect_right(starts, begin) - 1, bisect.bisect_left(starts, end))
         return [
             FilePart(paths[i], max(0, begin - starts[i]), end - starts[i] if end < starts[i + 1] else None)
             for i in indices
         ]
 
-    return [parts(begin, end) for begin, end in itertools.pairwise([*cuts, total])]
+    return [CorpusTask(number, parts(begin, end)) for number, (begin, end) in enumerate(ranges)]
 
 
 def _find(boundary: re.Pattern[bytes], path: str, offset: int, within: int) -> int | None:
