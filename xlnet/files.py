@@ -44,11 +44,17 @@ def retried(read: Callable[..., Result], *arguments: Any) -> Result:
     for seconds in RETRY_SECONDS:
         try:
             return read(*arguments)
-        except (*store_errors(*_TRANSIENT), OSError) as error:
-            if isinstance(error, OSError) and error.errno not in _TRANSIENT_ON_DISK:
+        except store_errors(*_TRANSIENT):
+            pass
+        except OSError as error:
+            if error.errno not in _TRANSIENT_ON_DISK:
                 raise
         time.sleep(seconds)
     return read(*arguments)
+
+
+def _failures() -> tuple[type[Exception], ...]:
+    return *store_errors("Op"), OSError
 
 
 def _not_found() -> tuple[type[Exception], ...]:
@@ -69,7 +75,7 @@ def accessing(path: str, action: str) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except (*store_errors("Op"), OSError) as error:
+    except _failures() as error:
         reason = reason_of(error)
         failure = f"{path} can't be {_DONE[action]}: {reason}."
         if isinstance(error, _not_found()) and action in ("read", "list"):

@@ -168,7 +168,7 @@ def _documents(part: FilePart, corpus_format: str, options: ReadOptions) -> Iter
         case "documents":  # a document a line
             return (split_sentences(line) for _, line in lines)
         case "jsonl":  # an object a line, whose "text" has a paragraph a line
-            texts = (text for _, text in _json_articles(part, options))
+            texts: Iterator[str] = (text for _, text in _json_articles(part, options))
         case "table":  # a document a row, whose text column has a paragraph a line
             texts = _table_texts(part.path, options)
         case _:  # WikiExtractor's, with or without its --json

@@ -83,11 +83,10 @@ def read_lines(
     """Streams a file's lines. LF, CRLF and CR end a line; U+0085 and U+2028 don't."""
     part = file if isinstance(file, FilePart) else FilePart(file)
     with open_binary(part.path, part.stop) as stream:
-        if part.start:
+        if part.start:  # a pipe can't seek
             stream.seek(part.start)
-        yield from decode_lines(
-            stream, part.path, encoding, longest, part.lines_before if part.start else None
-        )
+        lines_before = part.lines_before if part.start else None
+        yield from decode_lines(stream, part.path, encoding, longest, lines_before)
 
 
 def decode_lines(

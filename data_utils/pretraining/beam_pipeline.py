@@ -11,7 +11,8 @@ from xlnet import files
 from xlnet.data_utils.pretraining import workers
 from xlnet.data_utils.pretraining.chunks import CorpusReader
 from xlnet.data_utils.pretraining.corpus_tasks import CorpusTask
-from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
+from xlnet.data_utils.pretraining.record_writer import publish
+from xlnet.data_utils.pretraining.task_records import check_task, write_task
 from xlnet.errors import AccessError, InputError
 from xlnet.lazy import OnFirstUse, required
 
@@ -111,5 +112,5 @@ def _publish(results: list[Any], reader: CorpusReader, outcome_path: str) -> Non
         return
     workers.load_tensorflow()
     written = sorted(results, key=lambda task: task.manifest.task)
-    counts = publish(reader, written)
+    counts = publish(reader.config.folder, written, reader.tokenizer.model_bytes)
     files.write_json(outcome_path, {"names": [task.name for task in written], "counts": counts})

@@ -15,9 +15,9 @@ from xlnet.data_utils.pretraining.chunks import CorpusReader
 from xlnet.data_utils.pretraining.corpus_tasks import divide_corpus
 from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.record_writer import check_folder
+from xlnet.data_utils.pretraining.record_writer import check_folder, publish
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig, shorter_part, usual_num_predict
-from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
+from xlnet.data_utils.pretraining.task_records import check_task, write_task
 from xlnet.data_utils.pretraining.workers import OrderedMap, worker_pool, workers_for
 from xlnet.data_utils.scripts import warn_of_long_words
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -82,7 +82,8 @@ def run(config: PrepareConfig, tokenizer: Tokenizer) -> int:
     elif len(tasks) > 1 and not (config.cut_files or config.runner):
         log.info(f"This is `task=0` of {len(tasks)}. With `cut_files`, one command runs them all.")
         tasks = tasks[:1]
-    reader, earlier = CorpusReader(config, tokenizer), check_folder(config.folder, config.settings)
+    earlier = check_folder(config.folder, config.settings, tokenizer.model_bytes)
+    reader = CorpusReader(config, tokenizer)
     _warn_of_text(reader, tasks[0].parts[0])
 
     if config.runner:
@@ -94,7 +95,7 @@ def run(config: PrepareConfig, tokenizer: Tokenizer) -> int:
             checked = _run_step(check_task, reader, tasks, pool, "Checking the corpus")
             _warn_of_overlap(config, earlier, {task.number: task.name for task in checked})
             written = _run_step(write_task, reader, checked, pool, "Writing records")
-        counts = publish(reader, written)
+        counts = publish(config.folder, written, tokenizer.model_bytes)
     _log_summary(config, counts)
     return counts["records"]
 

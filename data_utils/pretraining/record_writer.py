@@ -5,17 +5,17 @@ The manifest comes last and replaces the progress files; until then, readers don
 """
 
 import dataclasses
-import hashlib
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from xlnet import files
 from xlnet.data_utils.pretraining import manifest as manifests
-from xlnet.data_utils.pretraining.chunks import Progress
+from xlnet.data_utils.pretraining.chunks import END, Progress
 from xlnet.data_utils.pretraining.manifest import MANIFEST_SUFFIX, Manifest, RecordSettings, RecordSpan, Shard
 from xlnet.errors import AccessError, InputError
 from xlnet.symbols import VOCABULARY_FILE
@@ -41,17 +41,20 @@ class SerializedChunk(NamedTuple):
     progress: Progress
 
 
-def check_folder(folder: str, settings: RecordSettings) -> dict[str, Manifest]:
+class WrittenSet(NamedTuple):
+    name: str
+    manifest: Manifest
+    counts: Counter[str]  # of the records alone, if an earlier call had finished the set
+
+
+def check_folder(folder: str, settings: RecordSettings, vocabulary: bytes) -> dict[str, Manifest]:
     """Returns the manifests in `folder` by the names of their sets. Refuses one that `settings` contradict."""
     remedy, found = "Use the same settings and vocabulary, or another `save_dir`.", {}
     for name in files.listdir(folder):
         path = os.path.join(folder, name)
         if name.startswith("record_info-"):
             raise InputError(f"{folder} holds records of the 2019 release. Use another `save_dir`.")
-        if (
-            name == VOCABULARY_FILE
-            and hashlib.sha256(files.read_bytes(path)).hexdigest() != settings.vocab_sha256
-        ):
+        if name == VOCABULARY_FILE and files.read_bytes(path) != vocabulary:
             raise InputError(f"{path} is another vocabulary than the given one. {remedy}")
         if manifests.is_manifest(name):
             manifest = found[name.removesuffix(MANIFEST_SUFFIX)] = manifests.read_manifest(path)
@@ -67,6 +70,10 @@ class RecordWriter:
     name: str  # begins the name of each of the set's files
     shards: list[Shard] = dataclasses.field(default_factory=list)
     progress: Progress = dataclasses.field(default_factory=Progress)
+
+    @property
+    def has_all_text(self) -> bool:
+        return self.progress.next_start == END
 
     def finished_manifest(self) -> Manifest | None:
         """Returns the manifest of an earlier run of this set, if all of its shards are still whole."""
@@ -115,11 +122,11 @@ class RecordWriter:
         return os.path.join(self.folder, f"{self.name}-{len(self.shards):05}.tfrecords")
 
 
-def publish_sets(folder: str, sets: Mapping[str, Manifest], vocabulary: bytes) -> None:
-    """Writes the manifests of sets whose shards are whole, and clears away what those needed to be resumed."""
-    first = min(sets)
-    stem, vocabulary_path = os.path.join(folder, first), os.path.join(folder, VOCABULARY_FILE)
-    present = check_folder(folder, sets[first].settings)  # another run may have finished meanwhile
+def publish(folder: str, written: Sequence[WrittenSet], vocabulary: bytes) -> Counter[str]:
+    """Writes the manifests, deletes what the sets needed to be resumed, and returns the sum of their counts."""
+    sets = {each.name: each.manifest for each in written}
+    stem, vocabulary_path = os.path.join(folder, min(sets)), os.path.join(folder, VOCABULARY_FILE)
+    present = check_folder(folder, written[0].manifest.settings, vocabulary)  # another run may have ended
     if not files.exists(vocabulary_path):
         copy = files.partial_path(stem)  # a set's name tells a killed run's copy from another machine's
         files.write_bytes(copy, vocabulary)
@@ -132,3 +139,4 @@ def publish_sets(folder: str, sets: Mapping[str, Manifest], vocabulary: bytes) -
     for name in files.listdir(folder):
         if name.endswith((PROGRESS_SUFFIX, files.PARTIAL_SUFFIX)) and name.startswith(tuple(sets)):
             files.remove(os.path.join(folder, name))
+    return sum((each.counts for each in written), Counter())

@@ -18,7 +18,6 @@ from typing import NamedTuple
 import numpy as np
 
 from xlnet.data_utils.pretraining.chunks import (
-    END,
     Chunk,
     CorpusReader,
     FileStats,
@@ -27,11 +26,12 @@ from xlnet.data_utils.pretraining.chunks import (
 )
 from xlnet.data_utils.pretraining.corpus_tasks import CorpusTask
 from xlnet.data_utils.pretraining.manifest import FORMAT_VERSION, Manifest
+from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.pretraining.record_writer import (
     RecordWriter,
     SerializedChunk,
     SerializedSpan,
-    publish_sets,
+    WrittenSet,
 )
 from xlnet.data_utils.pretraining.records import as_file_content, serialize_records
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
@@ -49,40 +49,35 @@ class CheckedTask(NamedTuple):
     stats: list[FileStats]
 
 
-class WrittenTask(NamedTuple):
-    name: str
-    manifest: Manifest
-    counts: Counter[str]  # of the records alone, if an earlier call had finished the set
-
-
 def check_task(reader: CorpusReader, task: CorpusTask, pool: OrderedMap | None = None) -> CheckedTask:
-    """Reads a task's text, and gives it a name that is equal for equal bytes, wherever the corpus lies."""
-    config, results = reader.config, (pool or in_this_process(reader))(CorpusReader.file_stats, task.parts)
-    stats = list(
-        progress_bar(
-            "Checking the corpus", iterable=results, total=len(task.parts), unit=" files", disable=not pool
-        )
-    )
-    # With any change to this tuple, even to its blanks, a rerun would add a second copy of the corpus.
-    recipe = (
-        *("", "", dataclasses.astuple(config.settings), "", config.from_raw_text, config.split),
-        *(task.number, config.num_task, config.pass_id, config.seed, None),
-        *(config.examples_per_chunk, config.chunks_per_shard),
-    )
+    """Reads a task's text, which finds its faults and names its set of records."""
+    ordered_map = pool or in_this_process(reader)
+    results = ordered_map(CorpusReader.file_stats, task.parts)
+    if pool:
+        results = progress_bar("Checking the corpus", iterable=results, total=len(task.parts), unit=" files")
+    stats = list(results)
+    return CheckedTask(task.number, _set_name(reader.config, task.number, stats), stats)
+
+
+def _set_name(config: PrepareConfig, task: int, stats: Sequence[FileStats]) -> str:
+    """Returns a name that is equal for runs that write equal bytes, wherever the corpus lies."""
+    # With any change to the recipe, even to its blanks, a rerun would add a second copy of the corpus.
+    content = (dataclasses.astuple(config.settings), "", config.from_raw_text, config.split)
+    draws = (task, config.num_task, config.pass_id, config.seed, None)
+    recipe = ("", "", *content, *draws, config.examples_per_chunk, config.chunks_per_shard)
     digest = hashlib.sha256(repr((FORMAT_VERSION, recipe)).encode())
     digest.update(b"".join(each.sha256 for each in stats if each.lines))
-    name = f"{config.split}-{task.number}-{config.pass_id}-{digest.hexdigest()[:12]}"
-    return CheckedTask(task.number, name, stats)
+    return f"{config.split}-{task}-{config.pass_id}-{digest.hexdigest()[:12]}"
 
 
-def write_task(reader: CorpusReader, task: CheckedTask, pool: OrderedMap | None = None) -> WrittenTask:
+def write_task(reader: CorpusReader, task: CheckedTask, pool: OrderedMap | None = None) -> WrittenSet:
     """Writes those of a task's shards that are missing. It removes nothing, since a duplicate worker may be at work."""
     config, writer = reader.config, RecordWriter(reader.config.folder, task.name)
     if finished := writer.finished_manifest():
-        return WrittenTask(task.name, finished, Counter(records=finished.count))
+        return WrittenSet(task.name, finished, Counter(records=finished.count))
     writer.recover()
     try:
-        if writer.progress.next_start != END:
+        if not writer.has_all_text:
             _write_shards(reader, task, writer, pool)
     except AccessError:
         if not writer.finished_manifest():  # by a duplicate worker, which removed our half-written shard
@@ -97,14 +92,7 @@ def write_task(reader: CorpusReader, task: CheckedTask, pool: OrderedMap | None 
         unknown_tokens=writer.progress.unknown_tokens,
         left_over_tokens=(writer.progress.tokens - config.settings.text_len) % config.settings.reuse_len,
     )
-    return WrittenTask(task.name, manifest, counts)
-
-
-def publish(reader: CorpusReader, written: Sequence[WrittenTask]) -> Counter[str]:
-    """Lets readers see the tasks' records, and returns the sum of their counts."""
-    sets = {task.name: task.manifest for task in written}
-    publish_sets(reader.config.folder, sets, reader.tokenizer.model_bytes)
-    return sum((task.counts for task in written), Counter())
+    return WrittenSet(task.name, manifest, counts)
 
 
 def _write_shards(

@@ -24,7 +24,8 @@ from xlnet.data_utils.pretraining.corpus_tasks import divide_corpus
 from xlnet.data_utils.pretraining.corpus_to_records import run
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
-from xlnet.data_utils.pretraining.task_records import check_task, publish, write_task
+from xlnet.data_utils.pretraining.record_writer import publish
+from xlnet.data_utils.pretraining.task_records import check_task, write_task
 from xlnet.tasks import pretraining
 
 IN_THREADS = {"runner": "DirectRunner", "beam_options": "--direct_running_mode=multi_threading"}
@@ -108,7 +109,7 @@ def test_a_task_may_be_run_again_and_twice_at_once(config, tokenizer, reader):
     assert written[::2] == written[1::2] == list(map(write, checked))
     with pytest.raises(InputError, match="No records"):
         open_records("out")
-    publish(reader, written[::2])
+    publish(config.folder, written[::2], small_vocabulary())
     assert write(checked[0]).manifest == written[0].manifest  # a straggler
     assert contents(Path("out")) == whole(config, tokenizer)
 
@@ -139,7 +140,7 @@ def test_a_reader_that_looks_while_the_manifests_are_written_never_gets_only_som
     config, reader, monkeypatch
 ):
     written, listdir = [write_task(reader, task) for task in checked_tasks(reader)], files.listdir
-    publish(reader, written)
+    publish(config.folder, written, small_vocabulary())
     midway = [f"{written[0].name}.manifest.json", f"{written[0].name}.unfinished"]
     first_listing = iter([midway])
     monkeypatch.setattr(
@@ -157,7 +158,7 @@ def test_a_run_that_is_refused_at_its_end_leaves_the_folder_readable(config, tok
     written = [write_task(late, task) for task in checked_tasks(late)]
     count = run(config, tokenizer)
     with pytest.raises(InputError, match="was prepared with bi_data"):
-        publish(late, written)
+        publish(config.folder, written, small_vocabulary())
     assert open_records("out").example_count == count
 
 
