@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from xlnet import engines, files, tf_checkpoints
 from xlnet.data_utils.io.tsv import write_tsv
 from xlnet.errors import InputError
+from xlnet.inference.runner import ExportConfig
 from xlnet.lazy import keras
 from xlnet.settings import check_range
 from xlnet.tasks.base import XLNetTask, check_model_dir
@@ -174,17 +175,11 @@ class Estimator(Generic[AnyTask]):
             raise InputError("only a task that is built on XLNet can be exported.")
         from xlnet.inference.exporting import export_task
 
+        config = ExportConfig(raw_text=raw_text, format=format, quantize=quantize)
         self._load(*_paths(checkpoint))
         self._gather_weights()
         if self._engine.is_chief:
-            export_task(
-                self.task,
-                os.path.expanduser(folder),
-                self.step,
-                raw_text=raw_text,
-                format=format,
-                quantize=quantize,
-            )
+            export_task(self.task, os.path.expanduser(folder), self.step, config)
         self._engine.wait_for_all()
 
     def _build(self) -> None:

@@ -15,9 +15,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from xlnet.errors import AccessError, DiskFullError, InputError
-from xlnet.file_system import store_errors
 from xlnet.lazy import OnFirstUse
-from xlnet.lazy_tensorflow import tf
+from xlnet.lazy_tensorflow import store_errors, tf
 
 PARTIAL_SUFFIX = ".partial"
 MAX_JSON_BYTES = 1 << 30

@@ -118,8 +118,8 @@ class FineTuning:
                 self._input(dev, config.eval_batch_size), checkpoint=config.ensemble
             )
         if self.metrics and not config.eval_all_ckpt:
-            self.metrics["global_step"] = estimator.step or 0
             show(_report(self.metrics))
+            self.metrics["global_step"] = estimator.step or 0
         if new:
             predictions = estimator.predict(
                 self._input(new, config.predict_batch_size), checkpoint=predicting

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 from xlnet.backends import keras_backend
 from xlnet.lazy import OnFirstUse, required
 
-__all__ = ["LOADERS", "import_tensorflow_alone", "leave_accelerators_to_jax", "tf"]
-
 LOADERS: dict[str, Callable[[], object]] = {}  # a command's own way to load a module, if it comes to be used
 
 
@@ -42,6 +40,15 @@ def _load() -> Any:
     tensorflow = required("tensorflow")
     leave_accelerators_to_jax()
     return tensorflow
+
+
+def store_errors(*names: str) -> tuple[type[Exception], ...]:
+    """Returns these classes of `tf.errors`. None can have been raised if TensorFlow isn't loaded."""
+    return tuple(getattr(tf.errors, f"{name}Error") for name in names if "tensorflow" in sys.modules)
+
+
+def out_of_memory_errors() -> tuple[type[Exception], ...]:
+    return MemoryError, *store_errors("ResourceExhausted")
 
 
 if TYPE_CHECKING:

@@ -98,7 +98,7 @@ def digest_of(parts: Iterable[Any]) -> str:
 def _checksum(path: str) -> int:
     def read() -> int:
         checksum = 0
-        with files.gfile.GFile(path, "rb") as file:
+        with files.open_file(path, "rb") as file:
             while block := file.read(1 << 24):
                 checksum = zlib.crc32(block, checksum)
         return checksum

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.errors import InputError
-from xlnet.file_system import store_errors
+from xlnet.lazy import required
+from xlnet.lazy_tensorflow import store_errors
 
 MAX_LINE_CHARACTERS = 1 << 26  # some twenty times War and Peace
 # Real text expands to 3 to 10 times its size. A line costs as much time as 64 characters, and counts as such.
@@ -158,6 +159,4 @@ def read_json_lines(
 
 def _decompressed(stream: io.BufferedReader) -> Any:
     """Returns a stream of the content of gzip, bzip2, xz or Zstandard. Any other is returned as it is."""
-    from xopen import xopen  # a training step runs without it
-
-    return xopen(stream, "rb", threads=0)
+    return required("xopen").xopen(stream, "rb", threads=0)

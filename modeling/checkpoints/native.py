@@ -167,7 +167,7 @@ def _write_safetensors(path: str, weights: Mapping[str, np.ndarray], **metadata:
         header[name] = {"dtype": "F32", "shape": weights[name].shape, "data_offsets": [start, end]}
     encoded = msgspec.json.encode(header)
     encoded += b" " * (-len(encoded) % 8)
-    with files.gfile.GFile(path, "wb") as file:
+    with files.open_file(path, "wb") as file:
         file.write(len(encoded).to_bytes(8, "little") + encoded)
         for name in names:
             file.write(weights[name].astype("<f4", copy=False).tobytes())

@@ -127,7 +127,7 @@ def served(models, tmp_path_factory):
     """The inputs and the outputs of each request."""
     root, tokenizer = tmp_path_factory.mktemp("exports"), models["encoder"].tokenizer
     for name, model in models.items():
-        model.export(root / name)
+        model.export(root / name, raw_text=name not in ("squad", "race"))
     models["classes"].export(root / "plain", raw_text=False)
 
     def ids(rows):

@@ -22,7 +22,7 @@ TEXTS += ["  The ``café''  has ½ of 1999, Ann's  渡轮 don't http://a.b/c.", 
 
 def served(kind, folder, **inputs):
     model = xlnet.load(write_trained(kind, folder / "model"))
-    model.export(folder / "export", raw_text=True)
+    model.export(folder / "export")
     outputs = tf.saved_model.load(folder / "export").signatures["text"](
         **{name: tf.constant(x) for name, x in inputs.items()}
     )
@@ -38,7 +38,7 @@ def test_squad(tmp_path):
     folder = write_trained("squad", tmp_path / "model")
     config = (folder / "config.json").read_text()
     (folder / "config.json").write_text(config.replace('"abstains": true', '"abstains": false'))
-    (model := xlnet.load(folder)).export(tmp_path / "export", raw_text=True)
+    (model := xlnet.load(folder)).export(tmp_path / "export")
     found = tf.saved_model.load(tmp_path / "export").signatures["text"](
         question=tf.constant(questions), context=tf.constant(TEXTS)
     )

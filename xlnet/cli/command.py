@@ -17,7 +17,7 @@ from xlnet import files
 from xlnet.cli import process
 from xlnet.cli.flags import Flag, Flags
 from xlnet.errors import BAD_INPUT_STATUS, InputError
-from xlnet.file_system import store_errors
+from xlnet.lazy_tensorflow import store_errors
 from xlnet.recipe_files import with_recipes_found
 
 INTERRUPTED_STATUS = 130

@@ -4,7 +4,7 @@ from xlnet.cli import inference_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
 from xlnet.errors import InputError
-from xlnet.inference.runner import EXPORT_FORMATS, QUANTIZATIONS, InferenceConfig
+from xlnet.inference.runner import ExportConfig, InferenceConfig
 from xlnet.inference.trained_model import TrainedModel
 
 DESCRIPTION = """
@@ -15,27 +15,7 @@ Write a fine-tuned model or the encoder as a SavedModel or as ONNX, and print it
 """
 EXPORT_FLAGS = (
     Flag("output", str, None, "A new or empty folder.", required=True),
-    Flag(
-        "format",
-        EXPORT_FORMATS,
-        "saved_model",
-        "ONNX runs without TensorFlow, and faster on a CPU.",
-        essential=True,
-    ),
-    Flag(
-        "quantize",
-        QUANTIZATIONS,
-        None,
-        "For ONNX: smaller and faster, with slightly other outputs.",
-        essential=True,
-    ),
-    Flag(
-        "raw_text",
-        bool,
-        True,
-        "Also take strings, for which loading needs tensorflow-text.",
-        essential=True,
-    ),
+    *flags_of(ExportConfig),
     Flag("encoder", bool, False, "Leave out a fine-tuned model's head.", essential=True),
     *flags_of(InferenceConfig, "head"),
     *flags_of(
@@ -50,13 +30,7 @@ def main(flags: Flags) -> None:
     if flags.encoder and flags.head:
         raise InputError("--encoder and --head don't go together; leave one out.")
     model = TrainedModel(inference_flags.open_runner(flags))
-    model.export(
-        flags.output,
-        raw_text=flags.raw_text,
-        encoder=flags.encoder,
-        format=flags.format,
-        quantize=flags.quantize,
-    )
+    model.export(flags.output, encoder=flags.encoder, **flags.given("format", "quantize", "raw_text"))
     print(flags.output)
 
 

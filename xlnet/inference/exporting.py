@@ -7,17 +7,15 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from typing import Any
 
 from xlnet import backends, files, lazy
 from xlnet.errors import InputError
 from xlnet.inference import onnx_export
 from xlnet.inference.keras_runner import KerasRunner
-from xlnet.inference.runner import EXPORT_FORMATS, QUANTIZATIONS, UNFINISHED_FILE, InferenceConfig
+from xlnet.inference.runner import UNFINISHED_FILE, ExportConfig, InferenceConfig
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetOptions
 from xlnet.modeling.weights import weight_arrays
-from xlnet.settings import check_choice
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.entry import has_one_head
 from xlnet.tasks.finetuning import FineTuningTask
@@ -31,7 +29,7 @@ def check_destination(folder: str) -> None:
     files.check_writable(folder)
 
 
-def export_task(task: XLNetTask, folder: str, step: int | None, **options: Any) -> None:
+def export_task(task: XLNetTask, folder: str, step: int | None, config: ExportConfig) -> None:
     """Exports a copy of a task's present model, free of its devices, precision and memory."""
     weights = weight_arrays(task.model)
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
@@ -41,33 +39,20 @@ def export_task(task: XLNetTask, folder: str, step: int | None, **options: Any) 
         raise InputError(
             "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
         )
-    export(_runner_for(setup, InferenceConfig(), served), served, folder, **options)
+    export(_runner_for(setup, InferenceConfig(), served), served, folder, config)
 
 
-def export(
-    runner: KerasRunner,
-    task: FineTuningTask | None,
-    folder: str,
-    *,
-    raw_text: bool,
-    format: str,
-    quantize: str | None,
-) -> None:
+def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, config: ExportConfig) -> None:
     """Writes the task's model or, without a task, the encoder."""
-    check_choice("format", format, EXPORT_FORMATS)
     check_destination(folder)
-    if quantize is not None:
-        check_choice("quantize", quantize, QUANTIZATIONS)
-        if format != "onnx":
-            raise InputError("`quantize` needs `format=onnx`.")
-    if format == "onnx":
-        onnx_export.export(runner, task, folder, quantize)
+    if config.format == "onnx":
+        onnx_export.export(runner, task, folder, config.quantize)
     elif backends.keras_backend() == "tensorflow":
         from xlnet.inference.saved_model import write_saved_model
 
-        write_saved_model(runner, task, folder, raw_text=raw_text)
+        write_saved_model(runner, task, folder, raw_text=config.raw_text)
     else:
-        _export_in_tensorflow_process(runner, task, folder, raw_text)
+        _export_in_tensorflow_process(runner, task, folder, config)
 
 
 def _runner_for(setup: ModelSetup, settings: InferenceConfig, task: FineTuningTask | None) -> KerasRunner:
@@ -79,7 +64,7 @@ def _runner_for(setup: ModelSetup, settings: InferenceConfig, task: FineTuningTa
 
 
 def _export_in_tensorflow_process(
-    runner: KerasRunner, task: FineTuningTask | None, folder: str, raw_text: bool
+    runner: KerasRunner, task: FineTuningTask | None, folder: str, config: ExportConfig
 ) -> None:
     """A SavedModel is a graph of Keras on TensorFlow, and a process has one backend."""
     if task:
@@ -88,7 +73,7 @@ def _export_in_tensorflow_process(
             vars(task).pop(built, None)
     # cloudpickle also carries a task's class that was defined in a notebook.
     job = lazy.required("cloudpickle", extra="jax").dumps(
-        (runner.setup, runner.settings, task, folder, raw_text)
+        (runner.setup, runner.settings, task, folder, config)
     )
     environment = {
         "KERAS_BACKEND": "tensorflow",
@@ -107,16 +92,9 @@ def _export_in_tensorflow_process(
 
 
 def _export_job(complaint_path: str) -> None:
-    setup, settings, task, folder, raw_text = pickle.load(sys.stdin.buffer)
+    setup, settings, task, folder, config = pickle.load(sys.stdin.buffer)
     try:
-        export(
-            _runner_for(setup, settings, task),
-            task,
-            folder,
-            raw_text=raw_text,
-            format="saved_model",
-            quantize=None,
-        )
+        export(_runner_for(setup, settings, task), task, folder, config)
     except InputError as error:
         with open(complaint_path, "w") as file:
             file.write(str(error))

@@ -15,9 +15,9 @@ from xlnet import engines
 from xlnet.arrays import Arrays, Tensors, checked_finite
 from xlnet.engines.base import Engine
 from xlnet.errors import InputError
-from xlnet.file_system import out_of_memory_errors
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
+from xlnet.lazy_tensorflow import out_of_memory_errors
 from xlnet.modeling.backbone import XLNet
 from xlnet.modeling.initializers import to_be_loaded
 from xlnet.modeling.kernels import forward_only

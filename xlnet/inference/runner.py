@@ -18,7 +18,6 @@ from xlnet.tasks.setup import ModelSetup
 from xlnet.training.config import DTYPE_POLICIES
 
 DEFAULT_LENGTH = 512
-EXPORT_FORMATS, QUANTIZATIONS = ("saved_model", "onnx"), ("int8",)
 UNFINISHED_FILE = "export_unfinished"  # lets a rerun write over what a killed export left in a bucket
 
 
@@ -34,6 +33,27 @@ class InferenceConfig:
 
     def __post_init__(self) -> None:
         check_settings(self)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportConfig:
+    format: str = setting(
+        "saved_model",
+        "ONNX needs no TensorFlow, and is faster on a CPU.",
+        choices=("saved_model", "onnx"),
+        essential=True,
+    )
+    quantize: str | None = setting(
+        None, "For ONNX: smaller and faster, with slightly other outputs.", choices=("int8",), essential=True
+    )
+    raw_text: bool = setting(
+        True, "Also take strings, for which loading needs tensorflow-text.", essential=True
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.quantize and self.format != "onnx":
+            raise InputError("`quantize` needs `format=onnx`.")
 
 
 class Runner(abc.ABC):

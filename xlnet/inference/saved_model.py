@@ -75,7 +75,7 @@ def _staged(folder: str) -> Iterator[str]:
             yield partial
         return
     files.make_folder(folder)
-    with files.writing(mark := os.path.join(folder, UNFINISHED_FILE)), files.gfile.GFile(mark, "wb") as file:
+    with files.writing(mark := os.path.join(folder, UNFINISHED_FILE)), files.open_file(mark, "wb") as file:
         file.write(b"")
     with tempfile.TemporaryDirectory(prefix="xlnet-export-") as scratch:
         with files.writing(scratch):

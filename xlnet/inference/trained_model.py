@@ -18,7 +18,7 @@ from xlnet.inference.embedding import EmbedConfig, Embedder, Embedding
 from xlnet.inference.filling import Candidate, FillConfig, Filler
 from xlnet.inference.generation import Continuation, GenerateConfig, Generator
 from xlnet.inference.opening import open_runner, with_weights
-from xlnet.inference.runner import InferenceConfig, Runner
+from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.inference.texts import Text
 from xlnet.modeling.checkpoints.storage import StoredModel
@@ -214,9 +214,10 @@ class TrainedModel:
         runner = with_weights(self._runner)
         from xlnet.inference import exporting
 
-        exporting.check_destination(os.fspath(folder))
+        config = ExportConfig(raw_text=raw_text, format=format, quantize=quantize)
+        exporting.check_destination(expanded(folder))
         task = None if encoder else runner.task
-        exporting.export(runner, task, os.fspath(folder), raw_text=raw_text, format=format, quantize=quantize)
+        exporting.export(runner, task, expanded(folder), config)
 
     def warm_up(self, inputs: Any, method: str = "predict") -> None:
         """Calls `predict`, or another method, and has XLA compile the shapes that these inputs make.

@@ -12,8 +12,7 @@ from typing import Any
 
 from xlnet import files, tf_checkpoints
 from xlnet.errors import SHARD_COMPLAINT, InputError, OutOfMemoryError
-from xlnet.file_system import out_of_memory_errors, store_errors
-from xlnet.lazy_tensorflow import tf
+from xlnet.lazy_tensorflow import out_of_memory_errors, store_errors, tf
 
 log = logging.getLogger(__name__)
 
