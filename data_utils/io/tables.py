@@ -1,24 +1,32 @@
-"""The one reader of tables: CSV, TSV, JSON Lines, Parquet and DataFrames. docs/tables.md has its rules."""
+"""The one reader of tables: CSV, TSV, JSON, JSON Lines, Parquet and DataFrames. docs/tables.md has its rules."""
 
 import dataclasses
 import itertools
-import re
+import logging
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
 from xlnet.data_utils.io import delimited
-from xlnet.data_utils.io.delimited import SAMPLE_ROWS
-from xlnet.data_utils.io.headers import Row, column_key, listed
-from xlnet.data_utils.io.text_files import open_binary, read_json_lines, read_lines
+from xlnet.data_utils.io.values import (
+    PlacedRow,
+    check_object,
+    column_key,
+    holds_values,
+    read_values,
+    suffix_of,
+)
 from xlnet.errors import InputError
 from xlnet.settings import setting
 
+logger = logging.getLogger(__name__)
+
 MAX_COLUMNS, MAX_LINES, MAX_CHARACTERS = 20_000, 10_000_000, 2_000_000_000
-DATA_FRAME = "the DataFrame"
-TABLE_SUFFIXES = ("csv", "tsv", "parquet", "xls", "xlsx", "xlsm", "xlsb", "ods", "numbers")
-JSON_SUFFIXES = ("json", "jsonl", "ndjson")
+_SPREADSHEET_SUFFIXES = ("xls", "xlsx", "xlsm", "xlsb", "ods", "numbers")
+TABLE_SUFFIXES = ("csv", "tsv", "parquet", *_SPREADSHEET_SUFFIXES)
+
+Row = tuple[int, list[Any]]  # its line from 1, and its cells, with None for a missing value
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,33 +58,23 @@ class Table:
     header: tuple[str, ...] | None
     width: int
     rows: Callable[[], Iterator[Row]]
-    layout: delimited.Layout | None = None  # if it is CSV or TSV
-    encoding: str | None = None
+    separator: str | None = None  # if it is CSV or TSV
 
     def __post_init__(self) -> None:
         if self.width > MAX_COLUMNS:
             raise InputError(f"{self.path} has over {MAX_COLUMNS:,} columns. Keep only those you need.")
 
-    @classmethod
-    def of(cls, layout: delimited.Layout) -> "Table":
-        return cls(layout.path, layout.header, layout.width, layout.rows, layout, layout.encoding)
-
     def __iter__(self) -> Iterator[Row]:
         return self.rows()
 
-    def check_size(self) -> None:
-        """For callers that hold all rows. It counts lines, which is far quicker than reading rows."""
-        is_text = self.path != DATA_FRAME and suffix_of(self.path) != "parquet"
-        parts = (line for _, line in read_lines(self.path, self.encoding)) if is_text else map(str, self)
-        for count, size in enumerate(itertools.accumulate(map(len, parts))):
-            if count >= MAX_LINES or size > MAX_CHARACTERS:
-                raise InputError(
-                    f"{self.path} is over the limit of {MAX_LINES:,} lines or {MAX_CHARACTERS:,} characters. Split it."
-                )
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The header or, without one, the columns' numbers from 1."""
+        return self.header or tuple(str(i + 1) for i in range(self.width))
 
     def find(self, name: str) -> int | None:
         """Returns the index of the column with this name, in any case and spacing."""
-        found = [i for i, cell in enumerate(self.header or ()) if column_key(cell) == column_key(name)]
+        found = [i for i, cell in enumerate(self.names) if column_key(cell) == column_key(name)]
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
         return found[0] if found else None
@@ -84,11 +82,12 @@ class Table:
     def describe(self) -> str:
         """Lists the columns for a message, from 1: their names or, without a header, first values."""
         opening = "Its columns are" if self.header else "It has no `header`, and its first row is"
-        return f"{opening}: {listed(self.header or next(iter(self), Row(0, [])).cells)}."
+        cells = self.header or next(iter(self), (0, []))[1]
+        listed = ", ".join(f"{number} {cell[:30]!r}" for number, cell in enumerate(cells, 1))
+        return f"{opening}: {listed:.1000}."
 
-
-def suffix_of(path: str) -> str:
-    return re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower()).rpartition(".")[2]
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.path}: {message}. {self.describe()}")
 
 
 def is_data_frame(value: Any) -> bool:
@@ -102,8 +101,15 @@ def rows_of(data: Any) -> Any:
     return [{name: as_plain(cell) for name, cell in row.items()} for row in data.to_dict("records")]
 
 
+def placed_rows(data: Any) -> Iterator[PlacedRow]:
+    """Yields the rows of a list or a DataFrame as `read_rows` does those of a file."""
+    return ((f"input {number}", row) for number, row in enumerate(rows_of(data)))
+
+
 def as_plain(cell: Any) -> Any:
     """Returns a cell as JSON would hold it, with None for each kind of missing value."""
+    if type(cell) is str:
+        return cell
     cell = cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell
     if isinstance(cell, dict):
         return {name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in cell.items()}
@@ -117,56 +123,62 @@ def read_table(
 ) -> Table:
     """Opens a file or a DataFrame. `names` mark a header. With `needs_columns`, even a .txt is split."""
     if is_data_frame(source):
-        return _of_values(DATA_FRAME, source.columns, lambda: enumerate(source.itertuples(False, None), 1))
-    suffix = suffix_of(path := source)
-    if suffix == "parquet":
-        return _of_values(
-            path, next(_parquet_rows(path)), lambda: itertools.islice(enumerate(_parquet_rows(path)), 1, None)
-        )
-    if suffix in TABLE_SUFFIXES[3:]:
-        raise InputError(f'{path} is a spreadsheet. Save the sheet as "CSV UTF-8" and give that file.')
-    first = next((line for _, line in read_lines(path, options.encoding) if line.strip()), "")
-    if suffix not in JSON_SUFFIXES and not re.match(r'\s*\{\s*"[^"]*"\s*:', first):
-        return Table.of(delimited.find_layout(path, suffix, options, names, needs_columns))
-    sample = itertools.islice(read_json_lines(path, options.encoding), SAMPLE_ROWS)
-    header = {column_key(name): name for _, record in sample for name in record}
+        return _frame_table(source)
+    if suffix_of(source) in _SPREADSHEET_SUFFIXES:
+        raise InputError(f'{source} is a spreadsheet. Save the sheet as "CSV UTF-8" and give that file.')
+    if holds_values(source, options.encoding):
+        return _object_table(source, options.encoding)
+    given = (options.text_column, options.text_b_column, options.label_column, options.id_column)
+    given_names = [name for name in ",".join(filter(None, given)).split(",") if name]
+    return _delimited_table(source, options, [*names, *given_names], needs_columns)
 
-    def objects() -> Iterator[tuple[int, Any]]:
-        for line, record in read_json_lines(path, options.encoding):
-            values = {column_key(name): value for name, value in record.items()}
-            if len(values) < len(record):
+
+def _frame_table(frame: Any) -> Table:
+    def rows() -> Iterator[Row]:
+        for number, row in enumerate(frame.itertuples(index=False, name=None), 1):
+            yield number, [as_plain(cell) for cell in row]
+
+    return Table("the DataFrame", tuple(map(str, frame.columns)), len(frame.columns), rows)
+
+
+def _object_table(path: str, encoding: str | None) -> Table:
+    # Any row of JSON may bring a new key, while in Parquet the first has all.
+    objects = itertools.islice(read_values(path, encoding), 1 if suffix_of(path) == "parquet" else None)
+    header = {column_key(name): name for line, row in objects for name in check_object(row, f"{path}:{line}")}
+
+    def rows() -> Iterator[Row]:
+        for line, row in read_values(path, encoding):
+            cells = {column_key(name): cell for name, cell in row.items()}
+            if len(cells) < len(row):
                 raise InputError(f"{path}:{line}: two keys differ only in case or spacing. Rename one.")
-            yield line, map(values.get, header)
+            yield line, [as_plain(cells.get(key)) for key in header]
 
-    return dataclasses.replace(_of_values(path, header.values(), objects), encoding=options.encoding)
-
-
-def read_objects(path: str, encoding: str | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Streams the numbered rows of JSON Lines or Parquet, for data that is nested."""
-    if suffix_of(path) != "parquet":
-        return read_json_lines(path, encoding)
-    names = next(rows := _parquet_rows(path))
-    return enumerate((dict(zip(names, row, strict=True)) for row in rows), 1)
+    return Table(path, tuple(header.values()), len(header), rows)
 
 
-def _of_values(path: str, names: Collection[Any], rows: Callable[[], Iterator[tuple[int, Any]]]) -> Table:
-    header = tuple(map(str, names))
-    return Table(
-        path, header, len(header), lambda: (Row(line, [*map(as_plain, row)]) for line, row in rows())
-    )
-
-
-def _parquet_rows(path: str) -> Iterator[Any]:
-    """Yields the columns' names, and then each row."""
-    import pyarrow.parquet  # slow to import
-
-    with open_binary(path) as stream:
-        try:
-            file = pyarrow.parquet.ParquetFile(stream)
-            yield file.schema_arrow.names
-            for batch in file.iter_batches(256):
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
-        except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise InputError(
-                f"{path} is no sound Parquet file ({error!s:.100}). Write or copy it again."
-            ) from None
+def _delimited_table(path: str, options: ReadOptions, names: Collection[str], needs_columns: bool) -> Table:
+    suffix, keys = suffix_of(path), {column_key(name) for name in names if not name.isdigit()}
+    may_be_lines = not (needs_columns or options.header or suffix == "csv")
+    separator = delimited.find_separator(path, options.encoding, keys, may_be_lines=may_be_lines)
+    is_plain = separator == delimited.WHOLE_LINES and suffix not in ("csv", "tsv")
+    quoted = options.quoted
+    if quoted is None and not is_plain:
+        quoted = separator in ",;|" or delimited.uses_quotes(path, options.encoding, separator)
+    dialect = delimited.Dialect(path, separator, bool(quoted), options.encoding)
+    if not (sample := dialect.sample()):
+        raise InputError(f"{path} is empty. Give a file with an example a row.")
+    rows = delimited.skip_titles(sample, keys)
+    line, first = rows[0]
+    has_header = options.header
+    if has_header is None and is_plain:
+        has_header = first[0] in ("text", options.text_column)
+    elif has_header is None:
+        is_lone_name = first[0] in (*names, "Text", "TEXT") and not any(first[1:])  # Question may be a text
+        has_header = is_lone_name or delimited.has_header(path, rows, keys)
+    if not has_header:
+        width = delimited.used_width(sample, delimited.usual_length(sample))
+        return Table(path, None, width, lambda: dialect.rows(width), separator)
+    if len(rows) < len(sample):
+        logger.warning("%s: skipping the title above the header on line %d.", path, line)
+    width = delimited.used_width(rows, len(first))
+    return Table(path, tuple(first[:width]), width, lambda: dialect.rows(width, rows[0]), separator)

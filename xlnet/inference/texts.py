@@ -5,17 +5,18 @@ import dataclasses
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from xlnet import files
-from xlnet.data_utils.io.tables import ReadOptions
+from xlnet.data_utils.io.columns import as_texts
+from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions
 from xlnet.data_utils.io.text_files import decode_lines, read_lines
+from xlnet.data_utils.io.values import JSON_SUFFIXES, suffix_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import setting
 
-_TABLE = re.compile(r"\.(csv|tsv|parquet|jsonl?|ndjson|xlsx?|ods)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 _PAIR_MARK = re.compile(r"\t| \|\|\| ")
 _MAX_CONTEXT_CHARACTERS = 1 << 20  # a corpus that is named by mistake isn't read to its end
 
@@ -28,12 +29,7 @@ class Text(NamedTuple):
     @classmethod
     def from_value(cls, place: str, value: Any) -> "Text":
         """Returns the Text of a string or a pair of strings, and refuses anything else."""
-        parts = [value] if isinstance(value, str) else value
-        if not (
-            isinstance(parts, Sequence) and len(parts) in (1, 2) and all(isinstance(p, str) for p in parts)
-        ):
-            raise InputError(f"{place} is {value!r:.80}; give a string, or a pair of strings.")
-        return cls(place, *parts)
+        return cls(place, *as_texts(value, place))
 
     @property
     def parts(self) -> list[str]:
@@ -67,8 +63,9 @@ class TextSource:
         self.path = config.input or "-"
         self.is_stdin = config.text is None and self.path == "-"
         self.is_stream = self.is_stdin or (config.text is None and files.is_pipe_or_device(self.path))
+        is_named_as_table = suffix_of(self.path) in (*TABLE_SUFFIXES, *JSON_SUFFIXES)
         self.is_table = (
-            config.text is None and not self.is_stream and bool(_TABLE.search(self.path) or config.header)
+            config.text is None and not self.is_stream and bool(is_named_as_table or config.header)
         )
         self._read_table = read_table
         for name in ("text_column", "text_b_column", "header", "quoted"):

@@ -1,10 +1,32 @@
-"""Holds out a share of the examples: seeded, stratified, and with equal texts on one side only."""
+"""Holds out a fraction of the examples: seeded, stratified, and with equal texts on one side only."""
 
 import collections
+import copy
 import hashlib
 from collections.abc import Hashable, Sequence
+from typing import Self, TypeVar
 
 from xlnet.errors import InputError
+
+Item = TypeVar("Item")
+
+
+class ListDataset(list[Item]):
+    """A Dataset that is a list of its examples."""
+
+    def split(self, share: float, *, seed: int = 0) -> tuple[Self, Self]:
+        """Returns the examples to train on, and about `share` of them to hold out. Equal texts stay together."""
+        keys = [self._text_and_stratum(example) for example in self]
+        train, held_out = split_indices([key[0] for key in keys], [key[1] for key in keys], share, seed)
+        return self._part(train), self._part(held_out)
+
+    def _text_and_stratum(self, example: Item) -> tuple[str, Hashable]:
+        raise NotImplementedError
+
+    def _part(self, indices: list[int]) -> Self:
+        part = copy.copy(self)
+        part[:] = [self[index] for index in indices]
+        return part
 
 
 def split_indices(

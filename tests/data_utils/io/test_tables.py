@@ -17,7 +17,7 @@ def table(content, name="table.csv", **options):
 
 
 def cells(content, name="table.csv", **options):
-    return [row.cells for row in table(content, name, **options)]
+    return [cells for _, cells in table(content, name, **options)]
 
 
 @given(
@@ -53,7 +53,7 @@ def test_any_text_gives_even_rows_or_advice(content):
         rows = list(read)
     except InputError:
         return
-    assert all(len(row.cells) == read.width for row in rows)
+    assert all(len(cells) == read.width for _, cells in rows)
 
 
 def test_rows_know_the_line_where_they_start():
@@ -62,7 +62,10 @@ def test_rows_know_the_line_where_they_start():
 
 
 def test_stray_quotes_do_not_join_the_rows_of_a_tsv():
-    assert cells('"one\ta\ntwo"\tb\n', "table.tsv") == [['"one', "a"], ['two"', "b"]]
+    content = '"one\ta\ntwo"\tb\n'
+    assert cells(content, "table.tsv", quoted=False) == [['"one', "a"], ['two"', "b"]]
+    with pytest.raises(InputError, match=r"table.tsv:1: .*`quoted=False`"):
+        cells(content, "table.tsv")
 
 
 @pytest.mark.parametrize(
@@ -100,13 +103,16 @@ def test_json_keys_may_come_in_any_order_and_case():
         ("a.csv", "text,label\na,1\nb\n", r"a.csv:3: .* 1 of 2 columns"),
         ("a.csv", "text,label\na, b,1\nc, d,0\n", r"a.csv:2: .* 3 of 2 columns"),
         ("a.tsv", "no label here\nfirst of them\t1\nsecond of them\t0\n", r"a.tsv:1: .* 1 of 2 columns"),
-        ("a.csv", "0,1\nthe first one,a\nthe next one,b\n", "a.csv:1: .*1 '0', 2 '1'.*`header=True`"),
+        ("a.csv", "0,1\nthe first one,a\nthe next one,b\n", "a.csv:1: .*'0', '1'.*`header=True`"),
         ("a.csv", "feedback\nthe first one\nthe next one\n", "'feedback'.*`header=False`"),
         ("a.csv", "Great,rare\n" + "the first one,a\nthe next one,b\n" * 2, "`header=False`"),
         ("a.tsv", '"So good\nit was"\nNever again\n', "a.tsv:1: .*`quoted=True`"),
         ("a.csv", 'text,label\na,1\n"b,0\nc,1\n', "a.csv:3: "),
         ("a.xlsx", "PK", "CSV UTF-8"),
-        ("a.json", '[{"text": "a"}]', "JSON Lines"),
+        ("a.json", '[{"text": "a"}, "b"]', "a.json:2: expected a {...} object"),
+        ("a.json", '[{"text": "a"},\n{"text"]', "a.json:2: broken JSON"),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": "b"', "a.jsonl:3: broken JSON"),
+        ("a.tsv", '"Great film\nDull one\nIt is 12"\nNever again\n', "a.tsv:1: .*`quoted=False`"),
     ],
 )
 def test_a_broken_table_is_refused_with_its_line(name, content, message):

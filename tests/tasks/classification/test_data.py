@@ -3,9 +3,9 @@ import json
 import pytest
 
 from xlnet import InputError, files
-from xlnet.data_utils.io import tables
 from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.tasks import classification
+from xlnet.tasks.classification import data as reader
 from xlnet.tasks.classification.labels import Example, Labels
 
 MAIL = [("Win a prize, now", "spam"), ("See you at noon", "ham"), ("Cheap pills", "spam"), ("Ok", "ham")]
@@ -141,9 +141,30 @@ def test_bad_labels_are_refused(cells, options, message):
         train_on(cells, **options)
 
 
-def test_a_labelled_object_without_its_text_is_refused():
-    with pytest.raises(InputError, match=r":2: .*text"):
-        read_training_file(saved('{"text": "a", "label": 0}\n{"label": 1}\n', "a.jsonl"), FOUND)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "text,label\na,0\n,1\n"),
+        ("a.jsonl", '{"text": "a", "label": 0}\n{"label": 1}\n'),
+        ("list.json", '[{"text": "a", "label": 0},\n {"text": null, "label": 1}]'),
+    ],
+)
+def test_a_missing_text_is_an_empty_one_in_every_format(name, content, caplog):
+    assert [each[:3] for each in classification.read(saved(content, name))] == [("a", None, 0), ("", None, 1)]
+    assert "keeping an empty text (1 in all)" in caplog.text
+
+
+def test_a_key_that_first_appears_late_is_read():
+    rows = [{"text": "a"}] * 1500 + [{"text": "a", "text_b": "b"}]
+    path = saved("".join(json.dumps(row) + "\n" for row in rows), "a.jsonl")
+    assert list(classification.read(path, labelled=False))[-1][:2] == ("a", "b")
+
+
+@pytest.mark.parametrize("name", ["sentiment", "target", "category"])
+@pytest.mark.parametrize("date", ["2024-01-0{i}", "1/2/2024", "2024-01-05 10:0{i}:00"])
+def test_a_usual_name_beside_an_id_and_a_date_is_the_label(name, date):
+    path = saved(mail("7{i}\t" + date + "\t{t}\t{l}", f"tweet_id\tsent\ttext\t{name}\n"))
+    assert read_training_file(path, FOUND) == (MAIL_EXAMPLES, MAIL_LABELS)
 
 
 def test_an_empty_text_column_is_refused():
@@ -194,7 +215,6 @@ def test_a_file_must_hold_what_the_model_was_trained_on():
         ("a.txt", "Review\nStars\n", None),
         ("a.txt", "Hi, question, where is my parcel?\nIt came late\nThanks for the help\n", None),
         ("a.txt", "one\ttab\nand none\n", None),
-        ("a.tsv", '"Great film\nDull one\nIt is 12"\nNever again\n', None),
         ("a.tsv", "Great film, loved it\nDull, I fell asleep\n", None),
     ],
 )
@@ -242,6 +262,6 @@ def test_any_codec_can_be_named():
 
 
 def test_a_table_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_LINES", 3)
+    monkeypatch.setattr(reader, "MAX_LINES", 3)
     with pytest.raises(InputError, match="limit of 3 lines"):
         classification.read(saved(mail("{t}\t{l}")))

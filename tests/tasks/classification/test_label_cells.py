@@ -60,6 +60,11 @@ def test_lists_as_python_numpy_and_label_studio_write_them(read, form, request):
     )
 
 
+def test_a_list_that_cannot_be_parsed_is_never_split(read):
+    with pytest.raises(InputError, match=r"can't read the list '\[a, b\]'"):
+        read(["[a, b]", "a"], multi_label=True)
+
+
 def test_lists_of_numbers_are_no_one_hot_cells(read):
     assert read([[0, 1], [1], [2, 0]])[0] == [(0, 1), (1,), (0, 2)]
 
@@ -70,13 +75,14 @@ def test_lists_of_numbers_are_no_one_hot_cells(read):
         (["pos", "neg", float("nan"), float("nan")], r":[34]: the label is missing"),
         (["pos", "neg", "NaN", "NaN"], r":[34]: 'NaN'.*`labels`"),
         (["1.1", "1.10", "1.2"], r"'1.1' and '1.10'.*is_regression"),
-        ([["O", "B-PER"], ["O", "O"]], "xlnet tagger"),
-        ([["DET", "NOUN", "DET", "NOUN"], ["VERB"]], "xlnet tagger"),
-        ([[0, 0, 3], [0, 1]], "xlnet tagger"),
-        (["O B-PER", "O O", "O B-PER"], "xlnet tagger"),
-        ([[[0, 4, "PER"]], [[2, 5, "ORG"]]], "xlnet tagger"),
+        ([["O", "B-PER"], ["O", "O"]], "a tag for each word; `xlnet --help`"),
+        ([["DET", "NOUN", "DET", "NOUN"], ["VERB"]], "a tag for each word; `xlnet --help`"),
+        ([[0, 0, 3], [0, 1]], "a tag for each word; `xlnet --help`"),
+        (["O B-PER", "O O", "O B-PER"], "a tag for each word; `xlnet --help`"),
+        ([[[0, 4, "PER"]], [[2, 5, "ORG"]]], "expected a label"),
         ([[0.1, 0.9], [0.8, 0.2]], "scores"),
-        ([{"a": 1, "b": 0}, {"a": 0, "b": 1}], "expected a label"),
+        ([{"a": 1, "b": 0}, {"a": 0, "b": 1}], "expected a label|may be several labels"),
+        (["[a, b]", "[a]", "[a, b]"], r"'\[a, b\]'.*`multi_label`"),
         (["a", "b", "a#b", "a"], "'a#b'.*multi_label"),
         ([["a"], None, ["b"]], "missing"),
     ],
@@ -103,7 +109,7 @@ def test_a_column_for_each_label(tmp_path):
     assert ([each.label for each in data], list(data.labels)) == ([(1, 2), (0,)], ["rude", "threat", "spam"])
     assert list(classification.read(path, like=data)) == list(data)
     path.write_text(path.read_text() + "a2,And the last,-1,0,0\n")
-    with pytest.raises(InputError, match=":4: the column 'rude' holds '-1'"):
+    with pytest.raises(InputError, match=r":4: \['-1', '0', '0'\] needs a 0 or 1 for each of \['rude'"):
         classification.read(path, like=data)
 
 

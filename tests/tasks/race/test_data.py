@@ -87,13 +87,13 @@ def test_answers_are_read_rightly_or_refused_as_ambiguous(indices, answer_format
         ({"answer": "D"}, "question 'r': the answer 'D' is none of the 3 options, 'A' to 'C'"),
         ({"answer": 1}, "question 'r': the answer '1' is none"),
         ({"answer": None}, "question 'r': the answer is missing"),
-        ({"answer": ["A", "B"]}, "question 'r': the answer must be a text"),
+        ({"answer": ["A", "B"]}, "question 'r': the answer must be a string"),
         ({"id": "q"}, "the id 'q' is that of"),
-        ({"options": ["x"]}, "question 'r': the options must be a list of 2 to 702"),
-        ({"options": "x, y"}, "question 'r': the options must be a list"),
-        ({"options": ["x", float("nan")]}, "question 'r': the option must be a text"),
+        ({"options": ["x"]}, "question 'r': the options are ['x']. List two strings or more, at most 702"),
+        ({"options": "x, y"}, "question 'r': the options are 'x, y'"),
+        ({"options": ["x", float("nan")]}, "question 'r': the option must be a string"),
         ({"question": None}, "no question among the fields"),
-        ({"question": ["Q?", "R?"]}, "the options field must be a list with an entry for each of the 2"),
+        ({"question": ["Q?", "R?"]}, "the options field must be a list with an entry for each question"),
         ({"question": "_ " * 3000, "options": ["x" * 3000] * 2}, "question 'r': with its options it makes"),
         ({"context": "Other."}, "both 'passage' and 'context' may be the passage"),
         ({"passage": "\ud83d"}, "question 'r': the passage holds '\\ud83d'"),
@@ -114,7 +114,7 @@ def test_a_letter_that_is_also_another_options_text_is_ambiguous(tmp_path):
 def test_questions_to_answer_need_no_id_answer_or_passage_and_the_log_tells_of_gaps(tmp_path, caplog):
     record = {"body": "P.", "question": "Q?", "options": [1, 2]}
     assert read(tmp_path, record, record, labelled=False)[1] == Question("2", "", "Q?", ("1", "2"))
-    assert "question '1' with no passage (2 in all)" in caplog.text
+    assert "2 questions lack a passage, text or option: ['1', '2']" in caplog.text
     assert "aren't used: ['body']" in caplog.text
 
 
@@ -127,7 +127,7 @@ def test_stray_files_are_counted_and_broken_ones_named(tmp_path, caplog):
     folder = write_race(tmp_path) / "dev/high"
     (folder / "._1.txt").write_bytes(b"\0\5")
     assert len(read_dev(tmp_path)) == 8
-    assert "passing over 1 hidden" in caplog.text
+    assert "skipping 1 hidden" in caplog.text
     record = json.loads((folder / "1.txt").read_text()) | {"answers": ["A", "E"]}
     for content, complaint in (
         (json.dumps(record), ": question 'high1.txt-2'"),

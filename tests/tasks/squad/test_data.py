@@ -65,18 +65,22 @@ def test_spaces_around_an_answer_are_taken_off(tmp_path):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"answers": [{"text": "cat", "answer_start": "here"}]}, "'y': answer_start is 'here'"),
-        ({"answers": [{"text": "cat"}]}, "'y': .*answer_start"),
         ({"answers": {"text": ["cat"], "answer_start": [4, 4]}}, "'y': its answers are"),
         ({"is_impossible": True}, "'y': .*is_impossible"),
         ({"is_impossible": "false"}, "'y': is_impossible is 'false'"),
-        ({"context": " "}, "'y': \"context\" is ' '"),
+        ({"context": " "}, "'y': the \"context\" is blank"),
         ({"question": "\ud83d?"}, "'y': .*ud83d"),
     ],
 )
 def test_a_fault_is_named_with_its_file_line_and_question(tmp_path, change, complaint):
     with pytest.raises(InputError, match=f"file:2: question {complaint}"):
         read(tmp_path, ROW, ROW | {"id": "y"} | change, for_training=True)
+
+
+@pytest.mark.parametrize("answer", [{"text": "cat", "answer_start": "here"}, {"text": "cat"}])
+def test_training_needs_an_offset(tmp_path, answer):
+    with pytest.raises(InputError, match="file: question 'y' needs a whole number as answer_start"):
+        read(tmp_path, ROW, ROW | {"id": "y", "answers": [answer]}, for_training=True)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +126,7 @@ def test_an_answer_off_its_offset_is_moved_to_the_nearest_place_or_skipped(tmp_p
     path = write_json_lines(tmp_path / "a.jsonl", rows)
     assert [each.answers[0].start for each in squad.read(path, for_training=True)] == [2, 12]
     assert (
-        "2 questions have an answer that is off its offset, and is moved to the nearest place: '1', '2'"
+        "3 questions have an answer that is off its offset, and is moved if it is elsewhere: '1', '2', '3'"
         in caplog.text
     )
     assert "1 questions are skipped, as their answer isn't in their context: '3'" in caplog.text

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from xlnet import files
-from xlnet.data_utils.io.delimited import Layout
+from xlnet.data_utils.io.delimited import Dialect
 from xlnet.data_utils.io.tables import ReadOptions, Table, read_table
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.errors import InputError
@@ -61,9 +61,7 @@ class BuiltinTask:
 
 def _read_glue(task: BuiltinTask, path: str, split: str) -> list[Example]:
     if task.name == "cola" and split != "test":  # the only files without a header
-        table = Table.of(
-            Layout(path, "\t", is_quoted=False, header=("source", "label", "mark", "sentence"), width=4)
-        )
+        table = _headerless(Dialect(path, "\t", is_quoted=False), "source", "label", "mark", "sentence")
     else:
         table = read_table(path, ReadOptions(header=True, quoted=False), task.text_columns)
     is_labelled = split != "test" or table.find(task.label_column) is not None
@@ -72,11 +70,14 @@ def _read_glue(task: BuiltinTask, path: str, split: str) -> list[Example]:
 
 def _read_zhang(task: BuiltinTask, path: str, split: str) -> list[Example]:
     """Reads a file of Zhang, Zhao and LeCun 2015: no header, and classes numbered from 1."""
-    header = (task.label_column, *task.text_columns)
     numbers = Labels("classes", tuple(str(number + 1) for number in range(task.labels.outputs)))
-    table = Table.of(Layout(path, ",", is_quoted=True, header=header, width=len(header)))
+    table = _headerless(Dialect(path, ",", is_quoted=True), task.label_column, *task.text_columns)
     # As in the release, quotes are unescaped once more, and a `\n` stays two characters.
     return _read_rows(task, table, numbers, lambda text: text.replace('""', '"').replace('\\"', '"'))
+
+
+def _headerless(dialect: Dialect, *names: str) -> Table:
+    return Table(dialect.path, names, len(names), lambda: dialect.rows(len(names)))
 
 
 def _read_rows(
@@ -84,9 +85,8 @@ def _read_rows(
 ) -> list[Example]:
     def column(name: str) -> int:
         if (index := table.find(name)) is None:
-            raise InputError(
-                f"{table.path} lacks the column {name!r} of {task.name}. Check `task_name` and `data_dir`. "
-                f"{table.describe()}"
+            raise table.error(
+                f"it lacks the column {name!r} of {task.name}. Check `task_name` and `data_dir`"
             )
         return index
 

@@ -12,11 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from xlnet.data_utils.io.columns import USUAL_NAMES, Columns, as_text, choose_columns, frame_texts
-from xlnet.data_utils.io.tables import ReadOptions, Table, as_plain, is_data_frame, read_table
+from xlnet.data_utils.io.columns import USUAL_NAMES, Columns, as_text, as_texts, choose_columns, frame_texts
+from xlnet.data_utils.io.tables import (
+    MAX_CHARACTERS,
+    MAX_LINES,
+    ReadOptions,
+    Table,
+    as_plain,
+    is_data_frame,
+    read_table,
+)
 from xlnet.errors import InputError
 from xlnet.tasks.classification.builtin import find_task
-from xlnet.tasks.classification.label_cells import TAGGER_ADVICE, LabelCells
+from xlnet.tasks.classification.label_cells import LabelCells, are_one_hot
 from xlnet.tasks.classification.labels import Example, Labels, allowed_problems
 from xlnet.tasks.splits import split_indices
 
@@ -49,21 +57,16 @@ class Dataset:
         if isinstance(texts, str):
             raise InputError(f"`texts` is the string {texts!r:.60}; give a list of texts.")
         rows = frame_texts(texts) if is_data_frame(texts) else texts
-        self._texts = [_as_example(number, text) for number, text in enumerate(rows)]
+        self._texts = [_example(as_texts(text, f"input {number}")) for number, text in enumerate(rows)]
         self._allowed = allowed_problems(is_regression, multi_label)
         self._cells: LabelCells | None = None
-        if labels is None:
-            return
         if is_data_frame(labels):
             table = read_table(labels, ReadOptions())
-            self._cells, count = (
-                _label_cells(table, [(row.line, row.cells) for row in table], range(table.width)),
-                len(list(table)),
-            )
-        else:
+            self._cells = _label_cells(table, list(table), table.names)
+        elif labels is not None:
             cells = list(enumerate(map(as_plain, labels)))
-            self._cells, count = LabelCells("labels", cells), len(cells)
-        if count != len(self._texts):
+            self._cells = LabelCells("labels", cells, is_one_hot=are_one_hot(cells))
+        if self._cells and (count := len(self._cells.cells)) != len(self._texts):
             raise InputError(f"there are {len(self._texts):,} texts but {count:,} labels; give one for each.")
 
     @functools.cached_property
@@ -85,10 +88,8 @@ class Dataset:
         """Returns the examples, with each label as an index into `labels` or as a number."""
         if not self._cells:
             return self._texts
-        return [
-            each._replace(label=value)
-            for each, value in zip(self._texts, self._cells.parse(labels), strict=True)
-        ]
+        values = self._cells.parse(labels)
+        return [each._replace(label=value) for each, value in zip(self._texts, values, strict=True)]
 
     def split(self, share: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """Returns the examples to train on, and about `share` of each class to hold out. Equal texts stay together."""
@@ -104,7 +105,8 @@ class Dataset:
     def _part(self, indices: list[int]) -> "Dataset":
         part = copy.copy(self)
         part.rows, part._texts = indices, [self._texts[index] for index in indices]
-        part._cells = self._cells and self._cells.part(indices)
+        if self._cells:
+            part._cells = dataclasses.replace(self._cells, cells=[self._cells.cells[i] for i in indices])
         return part
 
     def __iter__(self) -> Iterator[Example]:
@@ -165,10 +167,8 @@ def read(
             data._cells = LabelCells(path, list(enumerate(written, 1)))
         return data
     if like is not None:
-        labels, is_pair = (
-            labels or (like.labels if labelled else None),
-            like.is_pair if is_pair is None else is_pair,
-        )
+        labels = labels or (like.labels if labelled else None)
+        is_pair = like.is_pair if is_pair is None else is_pair
     options = ReadOptions(
         text_column=text_column,
         text_b_column=text_b_column,
@@ -178,27 +178,20 @@ def read(
         quoted=quoted,
         encoding=encoding,
     )
-    data._texts, data._cells, data.columns = _read(
-        path, options, labelled, is_pair, getattr(like, "columns", None)
-    )
+    trained_on = getattr(like, "columns", None)
+    data._texts, data._cells, data.columns = _read(path, options, labelled, is_pair, trained_on)
     data.has_ids = bool(id_column) and any(each.id is not None for each in data._texts)
     if data._cells and labels:
-        data.labels = (
-            labels if isinstance(labels, Labels) else data._cells.infer_labels(data._allowed, labels)
-        )
+        if not isinstance(labels, Labels):
+            labels = data._cells.infer_labels(data._allowed, labels)
+        data.labels = labels
         data._cells.parse(data.labels)
     return data
 
 
-def _as_example(number: int, value: Any) -> Example:
-    parts = [value] if isinstance(value, str) else value
-    if not (
-        isinstance(parts, Sequence | np.ndarray)
-        and len(parts) in (1, 2)
-        and all(isinstance(each, str) for each in parts)
-    ):
-        raise InputError(f"input {number} is {value!r:.80}; give a string, or a pair of strings.")
-    return Example(parts[0].strip(), parts[1].strip() if len(parts) == 2 else None, None)
+def _example(texts: Sequence[str], row_id: Any = None) -> Example:
+    text_b = texts[1].strip() if len(texts) > 1 else None
+    return Example(texts[0].strip(), text_b, None, None if row_id is None else str(row_id))
 
 
 def _read(
@@ -206,47 +199,39 @@ def _read(
 ) -> tuple[list[Example], LabelCells | None, Columns]:
     names = [*USUAL_NAMES, *((*trained_on.texts, *trained_on.labels) if trained_on else ())]
     table = read_table(source, options, names, needs_columns=needs_labels)
-    table.check_size()
-    path, first = table.path, next(iter(table), None)
-    if (
-        first
-        and not options.text_column
-        and table.find("text") is None
-        and (at := table.find("tokens")) is not None
-        and str(first.cells[at]).startswith("[")
-    ):
-        raise InputError(
-            f"{path}:{first.line}: {first.cells[at]!r:.60} is a list of words. {TAGGER_ADVICE}; or give `text_column`."
-        )
     chosen = choose_columns(table, options, needs_labels=needs_labels, is_pair=is_pair, trained_on=trained_on)
-    examples, label_cells, empty_lines = [], [], []
+    examples, label_rows, empty_lines, characters = [], [], [], 0
     for line, cells in table:
-        if needs_labels and any(cells[i] is None for i in chosen.texts):
-            raise InputError(f"{path}:{line}: the text is missing. Complete or remove the row.")
-        text, *second = texts = [as_text(cells[i], f"{path}:{line}") for i in chosen.texts]
-        row_id = None if chosen.id is None or cells[chosen.id] is None else str(cells[chosen.id])
-        examples.append(Example(text, second[0] if second else None, None, row_id))
+        texts = [as_text(cells[i], f"{table.path}:{line}") for i in chosen.texts]
+        examples.append(_example(texts, None if chosen.id is None else cells[chosen.id]))
         if needs_labels:
-            label_cells.append((line, [cells[i] for i in chosen.labels]))
+            label_rows.append((line, [cells[i] for i in chosen.labels]))
         if "" in texts:
             empty_lines.append(line)
+        characters += sum(map(len, texts))
+        if line > MAX_LINES or characters > MAX_CHARACTERS:
+            raise InputError(
+                f"{table.path} is over the limit of {MAX_LINES:,} lines or {MAX_CHARACTERS:,} characters. Split it."
+            )
     if len(empty_lines) == len(examples):
-        raise InputError(f"{path}: every row has an empty text. Check `text_column`. {table.describe()}")
+        raise table.error("every row has an empty text. Check `text_column`")
     if empty_lines:
-        logger.warning("%s:%d: keeping an empty text (%d in all).", path, empty_lines[0], len(empty_lines))
-    if not needs_labels:
-        return examples, None, chosen.columns(table)
-    labels = _label_cells(table, label_cells, chosen.labels)
-    labels.was_one_hot = trained_on.is_one_hot if trained_on else None
-    return examples, labels, dataclasses.replace(chosen.columns(table), is_one_hot=labels.is_one_hot)
-
-
-def _label_cells(table: Table, rows: list[tuple[int, list[Any]]], indices: Sequence[int]) -> LabelCells:
-    if len(indices) > 1:
-        return LabelCells(
-            table.path, rows, columns=[table.header[i] if table.header else str(i + 1) for i in indices]
+        logger.warning(
+            "%s:%d: keeping an empty text (%d in all).", table.path, empty_lines[0], len(empty_lines)
         )
-    has_decimal_commas = bool(table.layout and table.layout.separator == ";")
-    return LabelCells(
-        table.path, [(line, cell) for line, [cell] in rows], has_decimal_commas=has_decimal_commas
-    )
+    text_names, label_names = (tuple(table.names[i] for i in each) for each in (chosen.texts, chosen.labels))
+    columns = Columns(text_names, label_names, None if table.header else table.width)
+    if not needs_labels:
+        return examples, None, columns
+    labels = _label_cells(table, label_rows, label_names, trained_on.is_one_hot if trained_on else None)
+    return examples, labels, dataclasses.replace(columns, is_one_hot=labels.is_one_hot)
+
+
+def _label_cells(
+    table: Table, rows: list[tuple[int, list[Any]]], names: tuple[str, ...], were_one_hot: bool | None = None
+) -> LabelCells:
+    if len(names) > 1:
+        return LabelCells(table.path, rows, names, is_one_hot=True)
+    cells = [(line, cell) for line, [cell] in rows]
+    is_one_hot = are_one_hot(cells, were_one_hot=were_one_hot)
+    return LabelCells(table.path, cells, is_one_hot=is_one_hot, has_decimal_commas=table.separator == ";")

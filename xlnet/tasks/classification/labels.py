@@ -1,6 +1,7 @@
 """Classification examples and labels."""
 
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -78,6 +79,7 @@ class Labels:
         return np.array([example.label or 0 for example in examples], np.float32)
 
 
+@functools.lru_cache(maxsize=2 * MAX_LABELS)
 def label_key(name: str) -> str:
     """Normalises a label: `Spam ` is `spam`, and `1.0` is `1`."""
     name = unicodedata.normalize("NFKC", name)

@@ -1,22 +1,20 @@
 """Multiple-choice questions, from RACE's folders (Lai et al. 2017) or a user's JSON Lines."""
 
-import functools
 import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from xlnet import files
-from xlnet.data_utils.io.headers import column_key
-from xlnet.data_utils.io.tables import read_objects, rows_of
-from xlnet.data_utils.tokenizer import find_surrogate
+from xlnet.data_utils.io.tables import placed_rows
+from xlnet.data_utils.io.values import PlacedRow, check_object, check_text, column_key, read_rows
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import check_choice
 from xlnet.tasks.race.answers import ANSWER_FORMATS, LETTERS, Answer, resolve_answers
-from xlnet.tasks.splits import split_indices
+from xlnet.tasks.splits import ListDataset
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,7 @@ FIELD_NAMES = {
 _ROLES = {column_key(name): role for role, names in FIELD_NAMES.items() for name in names}
 _RACE_ID = re.compile(rf"({'|'.join(LEVELS)})\d+\.txt")
 
-Fields = dict[str, Any]  # an object's values, under the keys of FIELD_NAMES
+Fields = Mapping[str, Any]  # an object's values, under the keys of FIELD_NAMES
 
 
 class Question(NamedTuple):
@@ -54,8 +52,8 @@ class Question(NamedTuple):
         return [f"{self.text} {option}" for option in self.options]
 
 
-class Dataset(list[Question]):
-    """Multiple-choice questions.
+class Dataset(ListDataset[Question]):
+    """Multiple-choice questions. `split` keeps those of one passage together.
 
     Args:
         rows: Dicts of `passage`, `question`, `options` and `answer`, as the lines of a file have them.
@@ -70,17 +68,11 @@ class Dataset(list[Question]):
         labelled: bool = True,
         answer_format: str | None = None,
     ) -> None:
-        if located := [(f"input {number}", row) for number, row in enumerate(rows_of(rows))]:
-            super().__init__(_from_rows("the data", located, answer_format, labelled))
+        questions = _questions("the data", placed_rows(rows), answer_format, labelled)
+        super().__init__(map(_with_short_blanks, questions))
 
-    def split(self, share: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """Returns the questions to train on, and about `share` of them to hold out. A passage is on one side only."""
-        parts, texts = (Dataset(), Dataset()), [each.passage or each.text for each in self]
-        for part, indices in zip(
-            parts, split_indices(texts, [each.level for each in self], share, seed), strict=True
-        ):
-            part.extend(self[index] for index in indices)
-        return parts
+    def _text_and_stratum(self, example: Question) -> tuple[str, str | None]:
+        return example.passage or example.text, example.level
 
 
 def read(
@@ -95,7 +87,7 @@ def read(
     """Reads multiple-choice questions.
 
     Args:
-        path: JSON Lines or Parquet, where a row holds a question, or a passage with lists as RACE's files do.
+        path: JSON, JSON Lines or Parquet, where a row holds a question, or a passage with lists as RACE's files do.
             With `split`, the unpacked RACE folder.
         split: RACE's "train", "dev" or "test".
         level: Keeps only the questions of this level, "middle" or "high".
@@ -107,15 +99,16 @@ def read(
     if level:
         check_choice("level", level, LEVELS)
     if split:
-        data += _read_race(path, split, [level] if level else LEVELS, labelled)
-        return data
-    questions = _from_rows(
-        path, ((f"{path}:{line}", row) for line, row in read_objects(path, encoding)), answer_format, labelled
-    )
+        questions = _questions(path, _race_rows(os.path.join(path, split), level), "letter", labelled)
+    else:
+        questions = _questions(path, read_rows(path, encoding), answer_format, labelled)
+        questions = list(map(_with_short_blanks, questions))
+    if not questions:
+        raise InputError(f"{path} holds no question. Give a file with a {{...}} object a line.")
     data += [question for question in questions if level in (None, question.level)]
     if not data:
         raise InputError(f"{path} has no question whose level is {level}. Leave `{level}_only` out.")
-    if level:
+    if len(data) < len(questions):
         log.info(f"{path}: leaving out {len(questions) - len(data):,} questions whose level isn't {level}.")
     return data
 
@@ -123,51 +116,20 @@ def read(
 def unanswered(rows: Iterable[Any]) -> list[Question]:
     """Returns the questions of dicts with `passage`, `question` and `options`, to predict. Other keys are ignored."""
     questions = []
-    for number, row in enumerate(rows_of(rows)):
-        passage, text, options = (
-            row.get(name) if isinstance(row, Mapping) else None for name in ("passage", "question", "options")
-        )
-        if not (isinstance(passage, str) and isinstance(text, str) and isinstance(options, list | tuple)):
-            raise InputError(
-                f"input {number} is {row!r:.80}; this model takes a dict with passage, question and options."
-            )
-        if len(options) < 2 or not all(isinstance(option, str) for option in options):
-            raise InputError(f"input {number} has the options {options!r:.80}; give two strings or more.")
-        questions.append(_with_short_blanks(Question(str(number + 1), passage, text, tuple(options))))
+    for number, (place, row) in enumerate(placed_rows(rows), 1):
+        if not (isinstance(row, Mapping) and row.keys() >= {"passage", "question", "options"}):
+            raise InputError(f"{place} is {row!r:.80}; give a dict with passage, question and options.")
+        questions.append(_with_short_blanks(_question(str(number), row, place)))
     return questions
 
 
-def _read_race(data_dir: str, split: str, levels: Sequence[str], needs_answers: bool) -> list[Question]:
-    """Reads `data_dir/split/level/*.txt`, each a passage with its questions."""
-    folder = os.path.join(data_dir, split)
+def _race_rows(folder: str, only_level: str | None) -> Iterator[PlacedRow]:
+    """Reads `folder/level/*.txt`, each a passage with its questions."""
+    levels = [only_level] if only_level else LEVELS
     paths = [(path, level) for level in levels for path in _passage_files(os.path.join(folder, level))]
-
-    def objects() -> Iterator[tuple[str, Fields]]:
-        with progress_bar("Reading", total=len(paths), unit="file", leave=False) as bar:
-            for path, level in paths:
-                fields = _fields(files.read_json(path), path, needs_answers)
-                yield path, {"id": level + os.path.basename(path), **fields, "level": level}
-                bar.update()
-
-    return _questions(folder, objects(), "letter", needs_answers)
-
-
-def _from_rows(
-    source: str, rows: Iterable[tuple[str, Any]], answer_format: str | None, needs_answers: bool
-) -> list[Question]:
-    if answer_format:
-        check_choice("answer_format", answer_format, tuple(ANSWER_FORMATS))
-    unused: set[str] = set()
-
-    def objects() -> Iterator[tuple[str, Fields]]:
-        for location, row in rows:
-            yield location, _fields(row, location, needs_answers)
-            unused.update(name for name in row if not _role(name))
-
-    questions = _questions(source, objects(), answer_format, needs_answers)
-    if unused:
-        log.warning("%s: these fields aren't used: %.300s", source, sorted(unused))
-    return list(map(_with_short_blanks, questions))
+    for path, level in progress_bar("Reading", total=len(paths), unit="file", leave=False, iterable=paths):
+        row = check_object(files.read_json(path), path)
+        yield path, {"id": level + os.path.basename(path), **row, "level": level}
 
 
 def _with_short_blanks(question: Question) -> Question:
@@ -186,96 +148,79 @@ def _passage_files(folder: str) -> list[str]:
     if not kept:
         raise InputError(f"{folder} holds no .txt or .json file. Unpack RACE again, or check `data_dir`.")
     if others := sorted({*names} - {*kept}):
-        log.warning("%s: passing over %d hidden or other files, such as %r.", folder, len(others), others[0])
+        log.warning("%s: skipping %d hidden or other files, such as %r.", folder, len(others), others[0])
     return [os.path.join(folder, name) for name in kept]
 
 
-@functools.lru_cache(maxsize=256)
-def _role(name: str) -> str | None:
-    return _ROLES.get(column_key(name))
-
-
-def _fields(record: Any, location: str, needs_answers: bool) -> Fields:
-    if not isinstance(record, dict):
-        raise InputError(
-            f"{location}: expected a {{...}} object with a passage and its questions. Repair the file."
-        )
-    names: dict[str, str] = {}
-    for name, value in record.items():
-        if (role := _role(name)) == "answer" and not needs_answers:
-            continue
-        if role and value is not None and record[names.setdefault(role, name)] != value:
-            raise InputError(f"{location}: both {names[role]!r} and {name!r} may be the {role}. Rename one.")
-    for role in ("question", "options"):
-        if role not in names:
-            raise InputError(
-                f"{location}: no {role} among the fields {list(record)!r:.200}. "
-                f"Add a field named one of {', '.join(FIELD_NAMES[role])}."
-            )
-    return {role: record[name] for role, name in names.items()}
-
-
 def _questions(
-    source: str, objects: Iterable[tuple[str, Fields]], answer_format: str | None, needs_answers: bool
+    source: str, rows: Iterable[PlacedRow], answer_format: str | None, labelled: bool
 ) -> list[Question]:
-    questions: list[Question] = []
-    answers: list[Answer] = []
-    locations: dict[str, str] = {}
-    for location, name, fields in _flatten(objects, needs_answers):
-        if name in locations:
-            raise InputError(
-                f"{location}: the id {name!r:.60} is that of {locations[name]} too. Change or remove one."
-            )
-        locations[name] = location
-        location = f"{location}: question {name!r:.60}"
-        questions.append(_question(name, fields, location))
-        if needs_answers:
-            answers.append(
-                Answer(location, _text(fields.get("answer"), "answer", location), questions[-1].options)
-            )
-    if not questions:
-        raise InputError(f"{source} holds no question. Give a file with a {{...}} object a line.")
-    _warn_of_empty_fields(source, questions)
-    if not needs_answers:
+    if answer_format:
+        check_choice("answer_format", answer_format, tuple(ANSWER_FORMATS))
+    questions, answers, places = [], [], dict[str, str]()
+    for place, name, fields in _flatten(source, rows, labelled):
+        if name in places:
+            raise InputError(f"{place}: the id {name!r:.60} is that of {places[name]} too. Change one.")
+        places[name] = place
+        place = f"{place}: question {name!r:.60}"
+        questions.append(question := _question(name, fields, place))
+        if labelled:
+            answers.append(Answer(place, check_text(fields.get("answer"), place, "answer"), question.options))
+    gaps = [each.id for each in questions if "" in map(str.strip, (each.passage, each.text, *each.options))]
+    if gaps:
+        log.warning("%s: %d questions lack a passage, text or option: %.200s", source, len(gaps), gaps[:20])
+    if not answers:
         return questions
     indices = resolve_answers(answers, answer_format)
     return [question._replace(answer=index) for question, index in zip(questions, indices, strict=True)]
 
 
-def _flatten(objects: Iterable[tuple[str, Fields]], needs_answers: bool) -> Iterator[tuple[str, str, Fields]]:
-    """Yields each question's location, id and fields. Those that share a passage's id are numbered from 1."""
-    asked = Counter[str]()
-    for number, (location, fields) in enumerate(objects, 1):
-        name = _text(fields.get("id", fields.get("example_id", number)), "id", location)
-        if isinstance(fields["question"], list):
-            for count, own in enumerate(_unzip(fields, location, needs_answers), 1):
-                yield location, f"{name}-{count}", fields | own
-        elif "example_id" in fields and "id" not in fields:
+def _flatten(source: str, rows: Iterable[PlacedRow], labelled: bool) -> Iterator[tuple[str, str, Fields]]:
+    """Yields each question's place, id and fields. Those that share a passage's id are numbered from 1."""
+    asked, unused = Counter[str](), set[str]()
+    for number, (place, row) in enumerate(rows, 1):
+        fields = _fields(check_object(row, place), place, labelled)
+        unused.update(name for name in row if column_key(name) not in _ROLES)
+        name = check_text(fields.get("id", fields.get("example_id", number)), place, "id")
+        is_list = isinstance(fields["question"], list)
+        is_numbered = is_list or ("example_id" in fields and "id" not in fields)
+        for own in _unzip(fields, place) if is_list else [fields]:
             asked[name] += 1
-            yield location, f"{name}-{asked[name]}", fields
-        else:
-            yield location, name, fields
+            yield place, f"{name}-{asked[name]}" if is_numbered else name, own
+    if unused:
+        log.warning("%s: these fields aren't used: %.300s", source, sorted(unused))
 
 
-def _unzip(fields: Fields, location: str, needs_answers: bool) -> list[Fields]:
+def _fields(row: Mapping[str, Any], place: str, labelled: bool) -> Fields:
+    names: dict[str, str] = {}
+    for name, value in row.items():
+        role = _ROLES.get(column_key(name))
+        if role is None or value is None or (role == "answer" and not labelled):
+            continue
+        if row[names.setdefault(role, name)] != value:
+            raise InputError(f"{place}: both {names[role]!r} and {name!r} may be the {role}. Rename one.")
+    for role in ("question", "options"):
+        if role not in names:
+            raise InputError(f"{place}: no {role} among the fields {list(row)!r:.200}. Add one named {role}.")
+    return {role: row[name] for role, name in names.items()}
+
+
+def _unzip(fields: Fields, place: str) -> list[Fields]:
     count = len(fields["question"])
-    roles = ["question", "options", "answer"] if needs_answers else ["question", "options"]
+    roles = [role for role in ("question", "options", "answer") if role in fields]
     for role in roles:
-        if not isinstance(fields.get(role), list) or len(fields[role]) != count:
-            raise InputError(
-                f"{location}: the {role} field must be a list with an entry for each of the {count} questions, "
-                f"not {fields.get(role)!r:.60}. Correct it."
-            )
-    return [{role: fields[role][i] for role in roles} for i in range(count)]
+        if not isinstance(fields[role], list) or len(fields[role]) != count:
+            raise InputError(f"{place}: the {role} field must be a list with an entry for each question.")
+    return [{**fields, **{role: fields[role][i] for role in roles}} for i in range(count)]
 
 
-def _question(name: str, fields: Fields, location: str) -> Question:
-    passage = _text(fields.get("passage", ""), "passage", location)
-    text, options = _text(fields["question"], "question", location), _options(fields["options"], location)
+def _question(name: str, fields: Fields, place: str) -> Question:
+    passage = check_text(fields.get("passage", ""), place, "passage")
+    text, options = check_text(fields["question"], place, "question"), _options(fields["options"], place)
     size = len(options) * len(text) + max(text.count(BLANK), 1) * sum(map(len, options))
     if size > MAX_QUESTION_CHARACTERS:
         raise InputError(
-            f"{location}: with its options it makes {size:,} characters, over the limit of "
+            f"{place}: with its options it makes {size:,} characters, over the limit of "
             f"{MAX_QUESTION_CHARACTERS:,}. Shorten it."
         )
     in_id = _RACE_ID.match(str(fields.get("example_id", name)))
@@ -283,37 +228,13 @@ def _question(name: str, fields: Fields, location: str) -> Question:
     return Question(name, passage, text, options, level=level if level in LEVELS else None)
 
 
-def _options(value: Any, location: str) -> tuple[str, ...]:
+def _options(value: Any, place: str) -> tuple[str, ...]:
     if isinstance(value, Mapping):
         by_letter = {key.upper(): option for key, option in value.items()}
         if by_letter.keys() == set(letters := LETTERS[: len(value)]):
             value = [by_letter[letter] for letter in letters]
     if not (isinstance(value, list | tuple) and 2 <= len(value) <= len(LETTERS)):
         raise InputError(
-            f"{location}: the options must be a list of 2 to {len(LETTERS)} texts, not {value!r:.60}. Correct them."
+            f"{place}: the options are {value!r:.60}. List two strings or more, at most {len(LETTERS)}."
         )
-    return tuple(_text(option, "option", location) for option in value)
-
-
-def _text(value: Any, role: str, location: str) -> str:
-    if value is None:
-        raise InputError(f"{location}: the {role} is missing. Add it, or remove the question.")
-    if isinstance(value, list | dict) or value != value:  # pandas writes NaN for a gap
-        raise InputError(f"{location}: the {role} must be a text, not {value!r:.60}. Correct it.")
-    text = str(value)
-    if surrogate := find_surrogate(text):
-        raise InputError(f"{location}: the {role} holds {surrogate!r}, a lone surrogate. Remove it.")
-    return text
-
-
-def _warn_of_empty_fields(source: str, questions: Sequence[Question]) -> None:
-    gaps = {
-        "no passage": [question.id for question in questions if not question.passage.strip()],
-        "no text": [question.id for question in questions if not question.text.strip()],
-        "an empty option": [
-            question.id for question in questions if not all(map(str.strip, question.options))
-        ],
-    }
-    for gap, names in gaps.items():
-        if names:
-            log.warning("%s: keeping question %.60r with %s (%d in all).", source, names[0], gap, len(names))
+    return tuple(check_text(option, place, "option") for option in value)

@@ -6,9 +6,9 @@ import logging
 from collections.abc import Sequence
 
 from xlnet.data_utils.io.corpus import find_files
-from xlnet.data_utils.io.headers import column_key
 from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.values import column_key
 from xlnet.errors import InputError
 from xlnet.settings import check_settings, same_as, setting
 from xlnet.tasks.ranking import trec_files
@@ -90,7 +90,7 @@ def _read_wikiqa(path: str, encoding: str | None) -> RankingSet:
     columns = [index for name in _WIKIQA_COLUMNS if (index := table.find(name)) is not None]
     label = table.find("Label")
     if len(columns) < len(_WIKIQA_COLUMNS):
-        raise InputError(f"{path} needs WikiQA's columns {', '.join(_WIKIQA_COLUMNS)}. {table.describe()}")
+        raise table.error(f"it needs WikiQA's columns {', '.join(_WIKIQA_COLUMNS)}")
     found, listed = RankingSet(path, {}, {}, {}, {}), set()
     for line, cells in table:
         query, question, document, sentence = ("" if cells[i] is None else str(cells[i]) for i in columns)

@@ -7,30 +7,18 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from xlnet import files
-from xlnet.data_utils.io.headers import column_key
-from xlnet.data_utils.io.tables import JSON_SUFFIXES, ReadOptions, read_objects, read_table, suffix_of
+from xlnet.data_utils.io import values
+from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
 from xlnet.data_utils.io.tsv import as_number
+from xlnet.data_utils.io.values import check_object, check_text, column_key
 from xlnet.errors import InputError
 
 MAX_GRADE = 100  # the gain is 2 to this power
 
-_ID_NAMES = (
-    "id",
-    "qid",
-    "query_id",
-    "docid",
-    "docno",
-    "pid",
-    "corpus_id",
-    "document_id",
-    "passage_id",
-    "topic",
-    "number",
-)
-_TEXT_NAMES = ("title", "query", "question", "text", "contents", "body", "passage")
-_NAMES = {*map(column_key, _ID_NAMES + _TEXT_NAMES)}
-_HEADINGS = {*map(column_key, _ID_NAMES), "query", "queryid", "topicid"}
+_ID_KEYS = "id qid queryid docid docno pid corpusid documentid passageid topic number".split()
+_TEXT_KEYS = "title query question text contents body passage".split()
+_HEADINGS = (*_ID_KEYS, "query", "topicid")
 _OPENING = re.compile(r"<(doc|top|topic)(?=[\s>])", re.IGNORECASE)
 _MARKUP = re.compile(r"<[!/?a-zA-Z][^<>]{0,2000}>")
 _NOT_TEXT = re.compile(r"<(/?)(docno|dochdr|docoldno|script|style)\b[^<>]{0,2000}(?<!/)>", re.IGNORECASE)
@@ -127,59 +115,45 @@ def _columns(
 
 
 def _entries(path: str, encoding: str | None) -> Iterator[tuple[int, str, str]]:
-    suffix = suffix_of(path)
-    lines = () if suffix == "parquet" else read_lines(path, encoding)
-    first = next((text for _, text in lines if text.strip()), "")
+    if values.holds_values(path, encoding):
+        return (_from_fields(record, path, line) for line, record in values.read_values(path, encoding))
+    first = values.first_line(path, encoding)
     if first.lstrip().startswith("<"):
         return _tagged_entries(path, encoding)
-    if first.lstrip().startswith("{") or suffix in (*JSON_SUFFIXES, "parquet"):
-        return (_from_fields(record, path, line) for line, record in read_objects(path, encoding))
-    known = [column_key(cell.strip('"')) in _NAMES for cell in re.split("[\t,;|]", first)]
-    has_header = sum(known) > 1 or (first[:1] in "\t," and any(known))
-    if suffix != "csv" and not has_header:
+    known = [column_key(cell.strip('"')) in _ID_KEYS + _TEXT_KEYS for cell in re.split("[\t,;|]", first)]
+    if not (values.suffix_of(path) == "csv" or sum(known) > 1 or (first[:1] in "\t," and any(known))):
         return _tabbed_entries(path, encoding)
-    table = read_table(
-        path, ReadOptions(encoding=encoding, header=None if any(known) else False), _NAMES, needs_columns=True
-    )
-    names = [*(table.header or ("id", *_TEXT_NAMES))]
-    if not any(column_key(name) in map(column_key, _ID_NAMES) for name in names):
-        names[0] = "id" if column_key(names[0]) not in _NAMES else names[0]
-    rows = iter(table) if table.header else _without_index(path, iter(table))
-    return (_from_fields(dict(zip(names, cells, strict=False)), path, line) for line, cells in rows)
+    table = read_table(path, ReadOptions(encoding=encoding, header=True), _ID_KEYS + _TEXT_KEYS)
+    keys = [column_key(name) for name in table.names]
+    if {*keys}.isdisjoint(_ID_KEYS) and keys[0] not in _TEXT_KEYS:  # such as pandas' index
+        keys[0] = "id"
+    return (_from_fields(dict(zip(keys, cells, strict=True)), path, line) for line, cells in table)
 
 
 def _tabbed_entries(path: str, encoding: str | None) -> Iterator[tuple[int, str, str]]:
-    rows = ((line, text.split("\t", 2)) for line, text in read_lines(path, encoding) if text.strip())
-    for line, (name, *rest) in _without_index(path, rows):
-        if not rest:
-            raise InputError(f"{path}:{line}: {name!r:.80} has no tab. Write an id, a tab and the text.")
-        yield line, name.strip(), "\t".join(rest)
-
-
-def _without_index(path: str, rows: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
-    """Refuses rows whose ids may be in the second column, behind the row numbers that pandas writes."""
+    rows = ((line, text.partition("\t")) for line, text in read_lines(path, encoding) if text.strip())
     head = list(itertools.islice(rows, 20))
+    # Behind the row numbers that pandas writes, the ids are in the second column.
     if head and all(
-        len(cells) > 2 and cells[0] == str(i) and re.fullmatch(r"\S*\d\S*", cells[1])
-        for i, (_, cells) in enumerate(head)
+        name == str(i) and re.match(r"\S*\d\S*\t", text) for i, (_, (name, _, text)) in enumerate(head)
     ):
         raise InputError(
-            f"{path}:{head[0][0]}: either of {head[0][1][:2]} may be the id. Add a header that names `id` and `text`."
+            f"{path}: either of the first two columns may be the id. Add a header with id and text."
         )
-    return itertools.chain(head, rows)
+    for line, (name, tab, text) in itertools.chain(head, rows):
+        if not tab:
+            raise InputError(f"{path}:{line}: {name!r:.80} has no tab. Write an id, a tab and the text.")
+        yield line, name.strip(), text
 
 
-def _from_fields(record: Mapping[str, Any], path: str, line: int) -> tuple[int, str, str]:
-    fields = {column_key(name): value for name, value in record.items() if value is not None}
-    names = [fields[key] for key in map(column_key, _ID_NAMES) if key in fields]
-    parts = [fields[key] for key in map(column_key, _TEXT_NAMES) if key in fields]
-    if not (
-        names and parts and isinstance(names[0], str | int) and all(isinstance(part, str) for part in parts)
-    ):
-        raise InputError(
-            f'{path}:{line}: found {list(record)!r:.80}. Give each entry an "id" and a string "text".'
-        )
-    return line, str(names[0]), " ".join(parts)
+def _from_fields(record: Any, path: str, line: int) -> tuple[int, str, str]:
+    place = f"{path}:{line}"
+    fields = {column_key(name): value for name, value in check_object(record, place).items()}
+    names = [fields[key] for key in _ID_KEYS if fields.get(key) is not None]
+    parts = [check_text(fields[key], place) for key in _TEXT_KEYS if fields.get(key) is not None]
+    if not (names and parts):
+        raise InputError(f'{place}: found {list(record)!r:.80}. Give each entry an "id" and a "text".')
+    return line, check_text(names[0], place, "id"), " ".join(parts)
 
 
 def _tagged_entries(path: str, encoding: str | None) -> Iterator[tuple[int, str, str]]:

@@ -70,15 +70,10 @@ class Columns:
                 )
         word = word_column - 1 if word_column else int(self.is_numbered)
         for line in itertools.chain(*self.blocks):
-            if (
-                (labelled and len(line.cells) != self.width)
-                or len(line.cells) <= word
-                or not line.cells[word]
-            ):
+            if (labelled and len(line.cells) != self.width) or not any(line.cells[word : word + 1]):
                 raise InputError(
-                    f"{self.path}:{line.number}: {self.lines[line.number - 1]!r:.60} lacks a word or a tag, "
-                    "or has more "
-                    f"than {self.width} columns. Correct or remove the line."
+                    f"{self.path}:{line.number}: {self.lines[line.number - 1]!r:.60} lacks a word or a tag, or has "
+                    f"more than {self.width} columns. Correct or remove the line."
                 )
         if not word_column and self.width > 1 + labelled and all(map(str.isdigit, self._values(word))):
             raise InputError(
@@ -113,15 +108,11 @@ class Columns:
             if not text.strip() or text.startswith("-DOCSTART-"):
                 yield from [block] if block else []
                 block = []
-            elif block or not (
-                self._is_comment(text)
-                or (
-                    number == 1
-                    and _HEADER.fullmatch(text.strip())
-                    and self._split(text)[-1] not in self._last_cells
-                )
-            ):
+            elif block or not (self._is_comment(text) or (number == 1 and self._is_header(text))):
                 block.append(Line(number, self._split(text)))
+
+    def _is_header(self, text: str) -> bool:
+        return bool(_HEADER.fullmatch(text.strip())) and self._split(text)[-1] not in self._last_cells
 
     def _is_comment(self, text: str) -> bool:
         """A sentence may begin with a word such as # or #tbt, but that line is like the others."""
@@ -145,9 +136,8 @@ class Columns:
         entities = [i for i in varied if self._holds_entities(i)] or [
             i for i in others if self._values(i) == {OUTSIDE}
         ]
-        named = [
-            i for i in entities if not {*map(type_of, self._values(i))} & _PHRASES
-        ]  # CoNLL-2003 has both
+        # CoNLL-2003 has a column of phrases too.
+        named = [i for i in entities if _PHRASES.isdisjoint(map(type_of, self._values(i)))]
         if len(found := named or entities or varied) != 1:
             first = self.blocks[0][0]
             remedy = (

@@ -1,15 +1,15 @@
 """Tagged sentences, from a file or from lists in memory."""
 
 import itertools
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
-from xlnet.data_utils.io.tables import JSON_SUFFIXES, MAX_LINES, read_objects, rows_of, suffix_of
+from xlnet.data_utils.io.tables import MAX_LINES, placed_rows
 from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.values import PlacedRow, holds_values, read_rows, suffix_of
 from xlnet.errors import InputError
-from xlnet.tasks.splits import split_indices
+from xlnet.tasks.splits import ListDataset
 from xlnet.tasks.tagging.conll import Columns
 from xlnet.tasks.tagging.entities import OUTSIDE, type_of
 from xlnet.tasks.tagging.sentences import Sentence, from_text, from_value
@@ -17,7 +17,7 @@ from xlnet.tasks.tagging.sentences import Sentence, from_text, from_value
 MAX_TAGS = 10_000
 
 
-class Dataset(list[Sentence]):
+class Dataset(ListDataset[Sentence]):
     """Sentences and, if they are known, their tags.
 
     Args:
@@ -35,22 +35,18 @@ class Dataset(list[Sentence]):
         self, rows: Iterable[Any] = (), *, labelled: bool = True, labels: Sequence[str] | None = None
     ) -> None:
         self.labels = tuple(labels or ())
-        self._add(
-            from_value(f"input {i}", row, labelled=labelled, names=self.labels)
-            for i, row in enumerate(rows_of(rows))
-        )
+        self._add_rows(placed_rows(rows), labelled)
 
-    def split(self, share: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """Returns the sentences to train on, and about `share` of them to hold out. Equal ones stay together."""
-        strata = [
-            max((type_of(tag) for tag in each.tags or () if tag != OUTSIDE), default="") for each in self
-        ]
-        parts = Dataset(labels=self.labels), Dataset(labels=self.labels)
-        for part, indices in zip(
-            parts, split_indices([each.text for each in self], strata, share, seed), strict=True
-        ):
-            part.extend(self[index] for index in indices)
-        return parts
+    def _text_and_stratum(self, example: Sentence) -> tuple[str, str]:
+        return example.text, max((type_of(tag) for tag in example.tags or () if tag != OUTSIDE), default="")
+
+    def _part(self, indices: list[int]) -> Self:
+        part = super()._part(indices)
+        part.source = None
+        return part
+
+    def _add_rows(self, rows: Iterable[PlacedRow], labelled: bool) -> None:
+        self._add(from_value(place, row, labelled=labelled, names=self.labels) for place, row in rows)
 
     def _add(self, sentences: Iterable[Sentence]) -> None:
         self.extend(sentences)
@@ -81,37 +77,22 @@ def read(
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
     path, data = os.path.expanduser(path), Dataset(labels=labels)
-    if (suffix := suffix_of(path)) == "csv":
+    if suffix_of(path) == "csv":
         raise InputError(
             f"{path}: the tagger reads no CSV. Save it as JSON Lines, or as columns between tabs."
         )
-    lines = (
-        []
-        if suffix == "parquet"
-        else [line for _, line in itertools.islice(read_lines(path, encoding), MAX_LINES + 1)]
-    )
-    if len(lines) > MAX_LINES:
-        raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines. Split it.")
-    first = next((line.strip() for line in lines if line.strip()), "")
-    if suffix in (*JSON_SUFFIXES, "parquet") or (first.startswith('{"') and first.endswith("}")):
-        objects = list(_objects(path, lines) if first.startswith("[") else read_objects(path, encoding))
-        data.source = [row for _, row in objects]
-        data._add(
-            from_value(f"{path}:{number}", row, labelled=labelled, names=data.labels)
-            for number, row in objects
-        )
-    elif first and (
-        (columns := Columns(path, lines))
-        and (labelled or word_column or "conll" in suffix or columns.are_columns())
-    ):
-        data.source = columns
-        data._add(
-            columns.sentences(word_column, tag_column, data.labels, labelled=labelled)
-            if columns.blocks
-            else ()
-        )
-    elif first:
-        data._add(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
+    if holds_values(path, encoding):
+        rows = list(_within_limit(read_rows(path, encoding), path))
+        data.source = [row for _, row in rows]
+        data._add_rows(rows, labelled)
+    else:
+        lines = [line for _, line in _within_limit(read_lines(path, encoding), path)]
+        columns = Columns(path, lines)
+        if not (labelled or word_column or "conll" in suffix_of(path) or columns.are_columns()):
+            data._add(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
+        elif columns.blocks:
+            data.source = columns
+            data._add(columns.sentences(word_column, tag_column, data.labels, labelled=labelled))
     if not any(sentence.offsets for sentence in data):
         raise InputError(
             f"{path} holds no word. Give a word and its tag a line, or JSON Lines with tokens and tags."
@@ -130,8 +111,7 @@ def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact
                 )
 
 
-def _objects(path: str, lines: list[str]) -> Iterator[tuple[int, Any]]:
-    try:
-        return enumerate(json.loads("\n".join(lines)), 1)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: broken JSON ({error!s:.100}). Export it again.") from None
+def _within_limit(rows: Iterator[Any], path: str) -> Iterator[Any]:
+    yield from itertools.islice(rows, MAX_LINES)
+    if next(rows, None):
+        raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines. Split it.")

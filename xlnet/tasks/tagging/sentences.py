@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from xlnet.data_utils.io.columns import as_text
+from xlnet.data_utils.io.values import check_text
 from xlnet.data_utils.scripts import WITHOUT_SPACES
 from xlnet.errors import InputError
 from xlnet.tasks.tagging.entities import OUTSIDE
@@ -65,17 +65,11 @@ def from_text(place: str, text: str, spans: Sequence[tuple[int, int, str]] | Non
 
 def from_value(place: str, value: Any, *, labelled: bool, names: Sequence[str] = ()) -> Sentence:
     """Takes a string, a list of words, or a dict as a file has it. `names` are those of tags that are numbers."""
-    if isinstance(value, Mapping) and isinstance(value.get("data"), Mapping):  # Label Studio's
-        annotations = value.get("annotations") if isinstance(value.get("annotations"), list) else []
-        results: list[Any] = [each.get("result") for each in annotations or () if isinstance(each, Mapping)]
-        if labelled and not (len(results) == 1 and isinstance(results[0], list)):
-            raise InputError(f"{place}: the task has {len(results)} annotations. Keep one.")
-        spans = (
-            [each.get("value") for each in results[0] if isinstance(each, Mapping) and "value" in each]
-            if labelled
-            else []
-        )
-        value = {"text": value["data"].get("text"), "spans": spans}
+    if isinstance(value, Mapping) and isinstance(value.get("data"), Mapping):
+        value = {
+            "text": value["data"].get("text"),
+            "spans": _label_studio_spans(place, value) if labelled else [],
+        }
     if isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[1], Mapping):  # spaCy's
         value = {**value[1], "text": value[0]}
     if not isinstance(value, Mapping):
@@ -83,12 +77,18 @@ def from_value(place: str, value: Any, *, labelled: bool, names: Sequence[str] =
     words = next((value[key] for key in _WORD_KEYS if key in value), None)
     has_spans = "text" in value and "spans" in value and value.keys().isdisjoint(_TAG_KEYS)
     if not has_spans and isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
-        as_text(" ".join(words), place)
+        check_text(" ".join(words), place)
         return from_words(place, words, _tags(place, value, names) if labelled else None)
     if not isinstance(text := value.get("text"), str):
         raise InputError(f"{place} is {value!r:.80}. Give a text, or a list of words as its tokens.")
-    as_text(text, place)
-    return from_text(place, text, list(_spans(place, value)) if labelled else None)
+    return from_text(place, check_text(text, place), list(_spans(place, value)) if labelled else None)
+
+
+def _label_studio_spans(place: str, task: Mapping[str, Any]) -> list[Any]:
+    match task.get("annotations"):
+        case [{"result": list(results)}]:
+            return [each["value"] for each in results if isinstance(each, Mapping) and "value" in each]
+    raise InputError(f"{place}: the task must have one annotation, not {task.get('annotations')!r:.60}.")
 
 
 def _words(text: str, start: int, end: int) -> list[tuple[int, int]]:
@@ -123,15 +123,12 @@ def _spans(place: str, record: Mapping[str, Any]) -> Iterator[tuple[int, int, st
         )
     for span in spans if isinstance(spans, list) else [spans]:
         match span:
-            case [int(start), int(end), str(name)] | {
-                "start": int(start),
-                "end": int(end),
-                "label": str(name),
-            }:
-                pass
-            case {"start_offset": int(start), "end_offset": int(end), "label": str(name)}:
-                pass
-            case {"start": int(start), "end": int(end), "labels": [str(name)]}:
+            case (
+                [int(start), int(end), str(name)]
+                | {"start": int(start), "end": int(end), "label": str(name)}
+                | {"start": int(start), "end": int(end), "labels": [str(name)]}
+                | {"start_offset": int(start), "end_offset": int(end), "label": str(name)}
+            ):
                 pass
             case _:
                 name = ""
