@@ -21,6 +21,7 @@ SAMPLE_ROWS = 1000  # the layout and the columns are told from this many rows
 MAX_TITLE_ROWS = 20
 WHOLE_LINES = "\0"  # as a separator, which no line holds: the table has one column
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)  # as Excel reads it
 _QUOTES_DOUBLED = re.compile(r'\s*"?(?:[^"]++|"")*+"?\s*')
 _NO_NAME = re.compile(r'["\n]|[.!?。]$|^(nan?|n/a|null|none)$', re.IGNORECASE)
 
@@ -40,7 +41,8 @@ class Dialect:
         reader, start = csv.reader(lines, **style, strict=strict, skipinitialspace=True), 1
         try:
             for cells in reader:
-                yield start, [cell.strip() for cell in cells]
+                if start > 1 or not _SEPARATOR_LINE.fullmatch(self.separator.join(cells)):
+                    yield start, [cell.strip() for cell in cells]
                 start = reader.line_num + 1
         except csv.Error as error:
             raise InputError(
@@ -57,7 +59,8 @@ class Dialect:
         empty_lines = []
         for line, cells in itertools.dropwhile(lambda row: row[0] <= header_line, self.split()):
             if not any(cells) and (width > 1 or not cells):
-                empty_lines.append(line)
+                if width == 1 or len(cells) > 1:
+                    empty_lines.append(line)
                 continue
             if len(cells) < width or any(cells[width:]):
                 raise InputError(
@@ -66,6 +69,8 @@ class Dialect:
                 )
             if width == 1:  # there, an empty line before the end is an empty cell
                 yield from ((empty, [""]) for empty in empty_lines)
+            elif empty_lines:
+                logger.warning("%s:%d: skipping a row of empty cells.", self.path, empty_lines[0])
             empty_lines.clear()
             if width > 1 and cells == names:
                 logger.warning("%s:%d: skipping a repeat of the header.", self.path, line)
@@ -76,11 +81,13 @@ class Dialect:
 def find_separator(path: str, encoding: str | None, keys: set[str], *, may_be_lines: bool) -> str:
     """Returns the separator beside a usual name in the first line, or else the one that splits most rows alike."""
     first = first_line(path, encoding)
+    if declared := _SEPARATOR_LINE.fullmatch(first):
+        return declared[1]
     for separator in ",;|" if suffix_of(path) == "csv" else "\t,;|":
         cells = re.split(f"[{separator}](?! )", first)  # in a sentence, a space follows a comma
-        if len(cells) > 1 and any(column_key(cell.strip('"')) in keys for cell in cells):
+        if len(cells) > 1 and any(_unquoted_key(cell) in keys for cell in cells):
             return separator
-    if "\t" not in first and column_key(first.strip('"')) in keys:
+    if "\t" not in first and _unquoted_key(first) in keys:
         return WHOLE_LINES
     fractions = {WHOLE_LINES: 0.99 if may_be_lines and suffix_of(path) != "tsv" else 0.5}
     # A comma is the likeliest to be text, so it loses a tie.
@@ -149,6 +156,10 @@ def usual_length(rows: Sequence[Row]) -> int:
 def used_width(rows: Sequence[Row], length: int) -> int:
     """Returns the length of the rows without the empty columns at their right."""
     return max(i for _, cells in rows if len(cells) == length for i, cell in enumerate(cells, 1) if cell)
+
+
+def _unquoted_key(cell: str) -> str:
+    return column_key(re.sub(r'^"(.*)"$', r"\1", cell))
 
 
 def _may_be_name(cell: str) -> bool:

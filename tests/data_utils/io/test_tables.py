@@ -56,9 +56,14 @@ def test_any_text_gives_even_rows_or_advice(content):
     assert all(len(cells) == read.width for _, cells in rows)
 
 
-def test_rows_know_the_line_where_they_start():
+def test_rows_know_the_line_where_they_start(caplog):
     read = table('sep=;\nExport\n\ntext;label\n"two\nlines";a\n;\nlast;b\n')
     assert list(read) == [(5, ["two\nlines", "a"]), (8, ["last", "b"])]
+    assert "table.csv:7: skipping a row of empty cells" in caplog.text
+
+
+def test_a_first_line_may_declare_the_separator():
+    assert cells("sep=,\na cat sat;x,1\na dog ran;y,0\n") == [["a cat sat;x", "1"], ["a dog ran;y", "0"]]
 
 
 def test_stray_quotes_do_not_join_the_rows_of_a_tsv():
