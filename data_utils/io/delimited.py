@@ -133,7 +133,7 @@ def has_header(path: str, rows: list[Row], keys: set[str]) -> bool:
     is_new = [cell.casefold() not in column for cell, column in zip(first, columns, strict=True)]
     names = list(filter(None, itertools.compress(first, is_new)))
     usual_names = [name for name in names if column_key(name) in keys]
-    are_names = all(is_new) and all(map(_may_be_name, names))
+    are_names = all(is_new) and all(map(_may_be_name, first, columns))
     is_above_index = not first[0] and 0 < len(set(filter(str.isdigit, columns[0]))) == len(body)
     if is_above_index or len(usual_names) > 1 or (are_names and usual_names and len(names) > 1):
         return True
@@ -162,9 +162,12 @@ def _unquoted_key(cell: str) -> str:
     return column_key(re.sub(r'^"(.*)"$', r"\1", cell))
 
 
-def _may_be_name(cell: str) -> bool:
-    is_long = len(cell.encode()) > 30 or len(cell.split()) > (3 if cell.istitle() else 2)
-    return not (is_long or NUMBER.fullmatch(cell) or _NO_NAME.search(cell))
+def _may_be_name(cell: str, column: list[str]) -> bool:
+    """Returns whether a cell is short, and neither a number nor a phrase like most in its column."""
+    words = len(cell.split())
+    is_long = len(cell.encode()) > 30 or words > (3 if cell.istitle() else 2)
+    is_typical = words > 1 and sum(len(each.split()) == words for each in column) > len(column) / 2
+    return not (is_long or is_typical or NUMBER.fullmatch(cell) or _NO_NAME.search(cell))
 
 
 def _are_alike(names: list[str]) -> bool:

@@ -66,10 +66,8 @@ def from_text(place: str, text: str, spans: Sequence[tuple[int, int, str]] | Non
 def from_value(place: str, value: Any, *, labelled: bool, names: Sequence[str] = ()) -> Sentence:
     """Takes a string, a list of words, or a dict as a file has it. `names` are those of tags that are numbers."""
     if isinstance(value, Mapping) and isinstance(value.get("data"), Mapping):
-        value = {
-            "text": value["data"].get("text"),
-            "spans": _label_studio_spans(place, value) if labelled else [],
-        }
+        spans = _label_studio_spans(place, value) if labelled else []
+        value = {"text": value["data"].get("text"), "spans": spans}
     if isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[1], Mapping):  # spaCy's
         value = {**value[1], "text": value[0]}
     if not isinstance(value, Mapping):
