@@ -312,7 +312,10 @@ def parse_json(content: str | bytes, path: str, first_line: int = 1, remedy: str
         return json.loads(content)
     except json.JSONDecodeError as error:
         place = f"{path}:{first_line + error.lineno - 1}"
-        raise InputError(f"{place}: broken JSON at column {error.colno} ({error.msg}). {remedy}") from None
+        near = error.doc[max(0, error.pos - 60) : error.pos + 20]
+        raise InputError(
+            f"{place}: broken JSON at column {error.colno} ({error.msg}), in {near!r}. {remedy}"
+        ) from None
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start:,} is not valid text. Save the file as UTF-8.") from None
     except (RecursionError, ValueError):

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,9 +9,11 @@ from typing import Any
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, open_binary, read_lines
 from xlnet.data_utils.tokenizer import find_surrogate
 from xlnet.errors import InputError
+from xlnet.files import parse_json
 
 JSON_SUFFIXES = ("json", "jsonl", "ndjson")
 MAX_JSON_CHARACTERS = 1 << 30  # of a file that is one value; SQuAD 2.0 has 42 million
+_REMEDY = "Give one JSON value, or an object on each line."
 
 PlacedRow = tuple[str, Any]  # a value, after the place by which errors name it, such as train.jsonl:3
 
@@ -49,9 +50,11 @@ def read_values(
     start, first = next(lines, (0, ""))
     lines_again = itertools.chain([(start, first)], lines)
     if first.lstrip().startswith("{") and first.rstrip().endswith("}"):
-        yield from ((number, _parse(line, path, number)) for number, line in lines_again if line.strip())
+        yield from (
+            (number, parse_json(line, path, number, _REMEDY)) for number, line in lines_again if line.strip()
+        )
     elif first:
-        value = _parse(_joined(lines_again, path), path, start)
+        value = parse_json(_joined(lines_again, path), path, start, _REMEDY)
         yield from enumerate(value if isinstance(value, list) else [value], 1)
 
 
@@ -84,20 +87,6 @@ def _joined(lines: Iterable[tuple[int, str]], path: str) -> str:
         if size > MAX_JSON_CHARACTERS:
             raise InputError(f"{path} is over the limit of {MAX_JSON_CHARACTERS:,} characters. Split it.")
     return "\n".join(parts)
-
-
-def _parse(text: str, path: str, line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}:{line + error.lineno - 1}: broken JSON at column {error.colno} ({error.msg}), in "
-            f"{text[max(0, error.pos - 60) : error.pos + 20]!r}. Give one JSON value, or an object on each line."
-        ) from None
-    except (RecursionError, ValueError):
-        raise InputError(
-            f"{path}:{line}: the JSON is nested too deeply or holds too long a number."
-        ) from None
 
 
 def _parquet_rows(path: str) -> Iterator[dict[str, Any]]:

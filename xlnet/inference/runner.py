@@ -39,7 +39,7 @@ class InferenceConfig:
 class ExportConfig:
     format: str = setting(
         "saved_model",
-        "ONNX needs no TensorFlow, and is faster on a CPU.",
+        "ONNX needs no TensorFlow, and is faster.",
         choices=("saved_model", "onnx"),
         essential=True,
     )

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from xlnet.data_utils.io.tables import JSON_SUFFIXES, ReadOptions, read_objects, rows_of, suffix_of
+from xlnet.data_utils.io.tables import ReadOptions, rows_of
 from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.values import holds_values, read_values
 from xlnet.errors import InputError
 from xlnet.settings import check_settings, ignored_setting, same_as, setting
 
@@ -114,8 +115,8 @@ class FineTuningConfig:
         """
         if not isinstance(source := self.required(role), str):
             return list(rows_of(source))
-        is_nested = suffix_of(source) in (*JSON_SUFFIXES, "parquet")
-        return [example for _, example in (read_objects if is_nested else read_lines)(source, self.encoding)]
+        read = read_values if holds_values(source, self.encoding) else read_lines
+        return [example for _, example in read(source, self.encoding)]
 
     def read_held_out(self, steps: Steps, like: Any) -> tuple[Any, Any]:
         """Returns the data to evaluate on, unless that is split off, and the data to predict."""
