@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xlnet.data_utils.io.delimited import NUMBER, SAMPLE_ROWS
+from xlnet.data_utils.io.delimited import NUMBER, SAMPLE_ROWS, may_be_punctuation
 from xlnet.data_utils.io.tables import ReadOptions, Table, read_table
+from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import check_text
 from xlnet.errors import InputError
 
@@ -81,12 +82,18 @@ def choose_columns(
             labels = _all_named(table, trained_on.labels, taken=texts + second)
 
     free = _sample(table, rows, taken={*texts, *second, *labels, *ids})
-    if not (texts or table.header or needs_labels or table.separator == "\t"):
-        raise table.error("if it holds a text a line, name it *.txt, and if not, give `text_column`")
+    if table.separator and not (texts or table.header or needs_labels):
+        lines = (line for _, line in itertools.islice(read_lines(table.path, options.encoding), 20) if line)
+        if may_be_punctuation(table.separator, lines):
+            raise table.error("if it holds a text a line, name it *.txt, and if not, give `text_column`")
     if not texts:
         texts = _find_texts(table, free, is_pair=False if second else is_pair, is_for_model=bool(trained_on))
         if trained_on and table.header and not trained_on.width:
             logger.warning("%s lacks the model's columns %.100r.", table.path, trained_on.texts)
+    if is_pair and len(texts) == 1 and not second:
+        others = [i for i in free if i not in texts and _holds_words(free[i]) and _is_prose(free[i])]
+        remembered = _all_named(table, trained_on.texts[1:], taken=texts + labels) if trained_on else []
+        second = remembered or (others if len(others) == 1 else [])
     texts += second
     if is_pair and len(texts) < 2:
         raise table.error("the model was trained on pairs. Give both `text_column` and `text_b_column`")

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
@@ -90,12 +90,19 @@ def find_separator(path: str, encoding: str | None, keys: set[str], *, may_be_li
     if "\t" not in first and _unquoted_key(first) in keys:
         return WHOLE_LINES
     fractions = {WHOLE_LINES: 0.99 if may_be_lines and suffix_of(path) != "tsv" else 0.5}
-    # A comma is the likeliest to be text, so it loses a tie.
-    for separator in "\t" if may_be_lines else "\t;|,":
+    head = [line for _, line in itertools.islice(read_lines(path, encoding), 20) if line]
+    by_preference = ",\t;|" if suffix_of(path) == "csv" and not may_be_punctuation(",", head) else "\t;|,"
+    for separator in "\t" if may_be_lines else by_preference:
         rows = Dialect(path, separator, True, encoding).sample()
         length = usual_length(rows)
         fractions[separator] = sum(len(cells) == length > 1 for _, cells in rows) / max(len(rows), 1)
     return max(fractions, key=fractions.__getitem__)
+
+
+def may_be_punctuation(separator: str, lines: Iterable[str]) -> bool:
+    """Returns whether each line has the separator as a sentence or a number would: `so, no` or `1,5`."""
+    mark = re.escape(separator)
+    return separator != "\t" and all(re.search(rf"{mark} |\D\d+{mark}\d", line) for line in lines)
 
 
 def uses_quotes(path: str, encoding: str | None, separator: str) -> bool:

@@ -62,8 +62,13 @@ def test_rows_know_the_line_where_they_start(caplog):
     assert "table.csv:7: skipping a row of empty cells" in caplog.text
 
 
-def test_a_first_line_may_declare_the_separator():
-    assert cells("sep=,\na cat sat;x,1\na dog ran;y,0\n") == [["a cat sat;x", "1"], ["a dog ran;y", "0"]]
+def test_of_two_separators_that_fit_a_csv_takes_the_comma_unless_it_is_decimal_or_another_is_declared():
+    assert cells("a cat sat;x,1\na dog ran;y,0\n", "a.csv") == [["a cat sat;x", "1"], ["a dog ran;y", "0"]]
+    assert cells("a cat sat;0,5\na dog ran;1,5\n", "a.csv") == [["a cat sat", "0,5"], ["a dog ran", "1,5"]]
+    assert cells("sep=;\na cat sat;x,1\na dog ran;y,0\n", "a.csv") == [
+        ["a cat sat", "x,1"],
+        ["a dog ran", "y,0"],
+    ]
 
 
 def test_stray_quotes_do_not_join_the_rows_of_a_tsv():

@@ -265,3 +265,20 @@ def test_a_table_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(reader, "MAX_LINES", 3)
     with pytest.raises(InputError, match="limit of 3 lines"):
         classification.read(saved(mail("{t}\t{l}")))
+
+
+def test_texts_to_label_need_no_header_beside_their_ids():
+    path = saved("k1,The cat sat down\nk2,The dog ran off\n", "a.csv")
+    assert [each.text for each in classification.read(path, labelled=False)] == [
+        "The cat sat down",
+        "The dog ran off",
+    ]
+
+
+def test_the_second_text_of_a_pair_is_found_beside_the_one_that_is_named():
+    path = saved(
+        "id,claim,source\n1,The cat sat down,It was on the mat\n2,The dog ran off,It was at the river\n",
+        "a.csv",
+    )
+    data = classification.read(path, labelled=False, is_pair=True, text_column="claim")
+    assert [each.text_b for each in data] == ["It was on the mat", "It was at the river"]
