@@ -13,6 +13,10 @@ Tensors: TypeAlias = Mapping[str, Tensor]
 Arrays: TypeAlias = dict[str, np.ndarray]  # the same in NumPy, or weights by name
 
 
+class FixedShape(np.ndarray):
+    """Marks an example's input that has no axis for the tokens, and so is never padded."""
+
+
 def join(batches: Sequence[Arrays]) -> Arrays:
     """Concatenates batches. An array with an axis for the tokens is padded with zeros to the longest batch."""
 

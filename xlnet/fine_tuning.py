@@ -1,6 +1,5 @@
 """`xlnet.finetune`, which every fine-tuning script is: read, train, evaluate and predict, whatever the task."""
 
-import dataclasses
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -13,11 +12,11 @@ from xlnet.inference.trained_model import TrainedModel, load
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import PATH_NAME, check_names, expanded, field_names, fields_in
 from xlnet.tasks.base import check_compatible
-from xlnet.tasks.classification.metrics import format_details
 from xlnet.tasks.entry import Entry, entry_of
 from xlnet.tasks.finetuning import FineTuningTask, setting_names
 from xlnet.tasks.finetuning_config import FineTuningConfig
 from xlnet.tasks.inputs import InputOptions
+from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
 from xlnet.tasks.splits import split_indices
 from xlnet.training.best_model import find_metric
@@ -30,7 +29,7 @@ from xlnet.training.task import Input
 log = logging.getLogger(__name__)
 
 DEFAULTS = {"train_steps": 1000, "learning_rate": 1e-5}  # unless a task's entry has others
-_MEANING_OF_WEIGHTS = ("summary_type", "use_summ_proj")
+_LISTS = {"labels": str, "ensemble": str, "bucket_lengths": int, "profile_steps": int}
 
 
 def finetune(
@@ -51,14 +50,20 @@ def finetune(
         **settings: The script's other flags, `model_dir` among them.
 
     Returns:
-        The model, with its `metrics` and `history`. None after a `dry_run`, which prints its plan, or preprocessing.
+        The model, with its `metrics` and `history`. None after a `dry_run`, which prints its plan, after
+        preprocessing alone, and for an `ensemble`.
     """
+    if isinstance(task, FineTuningTask):
+        raise InputError(
+            "`task` takes a class, whose settings are keywords here. An Estimator takes a task itself."
+        )
     if train_data is not None and (settings.get("do_eval") or settings.get("do_predict")):
         settings.setdefault("do_train", True)
     job = FineTuning(entry_of(task), {"init_checkpoint": model, "train_file": train_data} | settings)
     if not (path := job.run(show=print if settings.get("dry_run") else log.info)):
         return None
-    trained = load(path, task=None if isinstance(task, str) else task)
+    del job.task.model, job.task.weights  # the result has its own, for one device
+    trained = load(path, task=job.task)
     trained.metrics = job.metrics or trained.metrics
     reading = field_names(job.config) - field_names(FineTuningConfig) | {"encoding"}
     trained.reading = {name: job.settings[name] for name in reading & job.settings.keys()}
@@ -76,6 +81,9 @@ class FineTuning:
         self.settings: dict[str, Any] = DEFAULTS | dict(entry.defaults) | stated
         for name in filter(PATH_NAME.fullmatch, stated):
             self.settings[name] = expanded(stated[name])
+        for name, kind in _LISTS.items():
+            if isinstance(stated.get(name), str | int):  # as the flag has it
+                self.settings[name] = [*map(kind, str(stated[name]).split(","))]
         self.config = entry.config(**fields_in(entry.config, self.settings), settings=self.settings)
         self.optimizer = runs.optimizer_config(stated, self.settings)
         self.steps = self.config.steps()
@@ -93,7 +101,7 @@ class FineTuning:
         run = runs.run_config(self.settings, steps)
         model = self._starting_model()
         train = config.read("train", None) if steps.train else None
-        task = self._task(model, train)
+        self.task = task = self._task(model, train)
         dev, new = config.read_held_out(steps, train or task)
         if config.validation_split is not None:
             train, dev = self._split(train or config.read("train", task), run.seed)
@@ -109,18 +117,14 @@ class FineTuning:
                 return None
             estimator.train(self._input(train, batch_size), self.optimizer, hooks=self._hooks(dev))
         predicting = config.predict_ckpt or config.ensemble
-        if dev and dev is new:  # one pass of the model serves both
-            self.metrics = estimator.evaluate(
-                self._input(dev, config.predict_batch_size), checkpoint=predicting
-            )
-        elif dev and not config.eval_all_ckpt:
-            self.metrics = estimator.evaluate(
-                self._input(dev, config.eval_batch_size), checkpoint=config.ensemble
-            )
+        if dev is not None and (dev is new or not config.eval_all_ckpt):
+            batch_size = config.predict_batch_size if config.scores_predictions else config.eval_batch_size
+            checkpoint = predicting if config.scores_predictions else config.ensemble
+            self.metrics = estimator.evaluate(self._input(dev, batch_size), checkpoint=checkpoint)
         if self.metrics and not config.eval_all_ckpt:
             show(_report(self.metrics))
             self.metrics["global_step"] = estimator.step or 0
-        if new:
+        if new is not None:
             predictions = estimator.predict(
                 self._input(new, config.predict_batch_size), checkpoint=predicting
             )
@@ -130,6 +134,10 @@ class FineTuning:
             self.metrics = self._best_checkpoint(dev)
             show(f"best_checkpoint {self.metrics['path']}\n{_report(self.metrics)}")
             return self.metrics["path"]
+        if config.ensemble:
+            return None
+        if config.predict_ckpt and config.scores_predictions:
+            return config.predict_ckpt
         return model.path if model and not steps.train else run.model_dir
 
     def _check_steps(self) -> None:
@@ -160,10 +168,9 @@ class FineTuning:
 
     def _task(self, model: StoredModel | None, train: Any) -> FineTuningTask:
         """A trained model's own settings stand in for flags. Training keeps only those that its weights depend on."""
-        task_type, settings = self.entry.task, {}
-        for field in dataclasses.fields(task_type) if self.steps.train else ():
-            if field.metadata and field.name not in _MEANING_OF_WEIGHTS:
-                settings[field.name] = field.default
+        task_type = self.entry.task
+        afresh = ("max_seq_length", *task_type.input_fields) if self.steps.train else ()
+        settings = {name: getattr(task_type, name) for name in afresh}
         settings |= {name: self.settings[name] for name in setting_names(task_type) & self.settings.keys()}
         stored = model.description.task if model else {}
         own = self.config.task_settings(train, stored if stored.get("kind") == task_type.kind else {})

@@ -63,12 +63,8 @@ class Layout:
         return [name for name, spec in self.specs.items() if None in list(spec.shape)]
 
 
-def check_feature(feature: Feature, specs: Mapping[str, Spec], max_seq_length: int) -> None:
+def check_shapes(feature: Feature, specs: Mapping[str, Spec], max_seq_length: int) -> None:
     """Raises InputError unless what a user's `features` gave fits its `feature_specs`."""
-    if not TEXT_SPECS.keys() <= feature.keys() <= specs.keys():
-        raise InputError(
-            f"`features` gave {', '.join(feature)}; it must give what `pack` does, and only `feature_specs` besides."
-        )
     if (length := len(feature["token_ids"])) > max_seq_length:
         raise InputError(
             f"`features` gave {length} tokens, and `max_seq_length` is {max_seq_length}. Cut them with `pack`."

@@ -96,6 +96,41 @@ def test_a_wrong_keyword_is_refused_at_once(settings, message, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.eager
+def test_the_result_keeps_the_settings_that_no_folder_stores(pretrained, tmp_path):
+    frame = pd.DataFrame(ROWS["classification"][:3])
+    settings = KEYWORDS | {"labels": "dog,cat", "bucket_lengths": 32, "predict_threshold": -50}
+    model = xlnet.finetune(pretrained, frame, model_dir=tmp_path, eval_file=frame, **settings)
+    assert [each.label for each in model.predict(frame)] == ["cat"] * 3
+    assert model.evaluate(frame)["eval_accuracy"] == model.metrics["eval_accuracy"] == 2 / 3
+
+
+@pytest.mark.eager
+def test_a_subclass_of_a_built_in_task_loads_as_itself(pretrained, tmp_path):
+    class Contrary(classification.Task):
+        def infer(self, batch):
+            return {"logits": -self.model(batch)}
+
+    model = xlnet.finetune(
+        pretrained, pd.DataFrame(ROWS["classification"]), task=Contrary, model_dir=tmp_path, **KEYWORDS
+    )
+    plain = xlnet.load(tmp_path, task=classification.Task).predict("The cat.").logits
+    assert (
+        xlnet.load(tmp_path).predict("The cat.").logits
+        == model.predict("The cat.").logits
+        == [-x for x in plain]
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.eager
+def test_a_reader_scores_the_checkpoint_that_it_is_to_predict_with(pretrained, tmp_path):
+    settings = KEYWORDS | {"task": "squad", "model_dir": tmp_path}
+    xlnet.finetune(pretrained, ROWS["squad"], save_steps=1, **settings)
+    model = xlnet.finetune(None, eval_file=ROWS["squad"], predict_ckpt=tmp_path / "model.ckpt-1", **settings)
+    assert model.metrics["global_step"] == model.evaluate(ROWS["squad"])["global_step"] == 1
+
+
 def test_settings_are_frozen(pretrained, tmp_path):
     for task in (squad.Task.from_pretrained(pretrained), own_task(tmp_path).from_pretrained(pretrained)):
         with pytest.raises(dataclasses.FrozenInstanceError, match="max_seq_length"):
@@ -147,6 +182,7 @@ def test_a_users_task_keeps_its_best_model_and_loads_once_its_class_is_imported(
     assert model.metrics["eval_sq_diff"] == min(scores) < max(scores)
     assert model.evaluate(texts) == pytest.approx(model.metrics, rel=1e-5)
 
+    assert len(model.predict(texts[:3])) == 3
     del IMPORTED_CLASSES[task.__module__, task.__name__]
     with pytest.raises(xlnet.InputError, match="Import the class ScaledLength"):
         xlnet.load(tmp_path).predict(texts)

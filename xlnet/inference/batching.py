@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from xlnet.arrays import Arrays
+from xlnet.arrays import Arrays, FixedShape
 
 Item = TypeVar("Item")
-Example = Mapping[str, Any]  # lists of integers, or lists of such lists, with `token_ids` among them
+Example = Mapping[str, Any]  # lists by token, with `token_ids` among them, lists of those, or FixedShapes
 BatchFunction = Callable[[Arrays], Arrays]
 
 TOKENS_PER_BATCH = 4096
@@ -43,7 +43,10 @@ def run_examples(
 
 def as_batch(examples: Sequence[Example]) -> Arrays:
     """Returns the examples' inputs, stacked and padded with zeros on the right, and their `padding_mask`."""
-    batch = {name: _padded([example[name] for example in examples]) for name in examples[0]}
+    batch = {}
+    for name, first in examples[0].items():
+        values = [example[name] for example in examples]
+        batch[name] = np.array(values) if isinstance(first, FixedShape) else _padded(values)
     return batch | {"padding_mask": _padded([example["token_ids"] for example in examples], padding=-1) >= 0}
 
 
@@ -83,7 +86,8 @@ def _padded_shape(values: Sequence[Any]) -> tuple[int, ...]:
 
 
 def _padded(examples: Sequence[Sequence[Any]], padding: int = 0) -> np.ndarray:
-    array = np.full(_padded_shape(examples), padding, np.int32)
+    is_float = any(isinstance(value, np.floating) for value in examples[0][:1])
+    array = np.full(_padded_shape(examples), padding, np.float32 if is_float else np.int32)
     lines = itertools.chain(*examples) if array.ndim == 3 else examples
     for target, line in zip(array.reshape(-1, array.shape[-1]), lines, strict=True):
         target[: len(line)] = line

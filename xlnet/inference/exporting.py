@@ -35,16 +35,16 @@ def export_task(task: XLNetTask, folder: str, step: int | None, config: ExportCo
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
     setup = dataclasses.replace(task.setup, options=XLNetOptions(), start=stored)
     served = copy.copy(task) if isinstance(task, FineTuningTask) else None
-    if not has_one_head(task.describe()):
-        raise InputError(
-            "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
-        )
     export(_runner_for(setup, InferenceConfig(), served), served, folder, config)
 
 
 def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, config: ExportConfig) -> None:
     """Writes the task's model or, without a task, the encoder."""
     check_destination(folder)
+    if task and not has_one_head(task.describe()):
+        raise InputError(
+            "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
+        )
     if config.format == "onnx":
         onnx_export.export(runner, task, folder, config.quantize)
     elif backends.keras_backend() == "tensorflow":
@@ -73,7 +73,7 @@ def _export_in_tensorflow_process(
             vars(task).pop(built, None)
     # cloudpickle also carries a task's class that was defined in a notebook.
     job = lazy.required("cloudpickle", extra="jax").dumps(
-        (runner.setup, runner.settings, task, folder, config)
+        (runner.setup, dataclasses.replace(runner.settings, task=None), task, folder, config)
     )
     environment = {
         "KERAS_BACKEND": "tensorflow",

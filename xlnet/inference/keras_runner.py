@@ -1,5 +1,6 @@
 """Runs a stored model with Keras's engine: one backbone, with heads and graphs that are built on first use."""
 
+import copy
 import dataclasses
 import functools
 import threading
@@ -118,14 +119,16 @@ class KerasRunner(Runner):
             return self._compiled[key]
 
     def _open_task(self) -> FineTuningTask | None:
-        weights, settings = self.stored.read_weights(), self.settings
-        if task := task_of_head(
-            self.setup,
-            weights,
-            head=settings.head,
-            max_seq_length=settings.max_seq_length,
-            own_class=settings.own_class,
-        ):
+        settings = self.settings
+        if isinstance(settings.task, FineTuningTask):
+            task: FineTuningTask | None = copy.copy(settings.task)
+            weights = settings.task.stored_weights(self.stored, for_training=False)
+        else:
+            weights, length = self.stored.read_weights(), settings.max_seq_length
+            task = task_of_head(
+                self.setup, weights, head=settings.head, max_seq_length=length, own=settings.task
+            )
+        if task:
             task.model = self.with_heads(task.build_model, weights)
         return task
 

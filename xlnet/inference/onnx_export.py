@@ -48,7 +48,7 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quanti
     }
     if task:
         if not (head := entry_of(task).onnx_outputs):
-            raise InputError("a task of your own has no ONNX form. Export it as a SavedModel.")
+            raise InputError("this task's head has no ONNX form. Export it as a SavedModel.")
         graphs |= {ONNX_FILE: functools.partial(head, task), onnx_runner.ENCODER_FILE: Heads.encoder}
     weights = weight_arrays(task.model) if task else weight_arrays(runner.backbone, "backbone/")
     with files.staged(folder.rstrip("/")) as partial:

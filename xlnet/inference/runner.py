@@ -29,7 +29,7 @@ class InferenceConfig:
     mem_len: int = setting(DEFAULT_LENGTH, "Tokens of memory in a text that is longer than that.", 0, 65_536)
     precision: str = setting("float32", "The type of activations.", choices=tuple(DTYPE_POLICIES))
     head: str | None = setting(None, "Which of several heads to take, such as sst-2.")
-    own_class: type[FineTuningTask] | None = None
+    task: FineTuningTask | type[FineTuningTask] | None = None  # in place of the one that the model describes
 
     def __post_init__(self) -> None:
         check_settings(self)

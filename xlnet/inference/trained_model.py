@@ -68,7 +68,7 @@ class TrainedModel:
             **options: The script's flags for reading a file, such as `label_column`.
         """
         task, config = self._task, entry_of(self._task).config
-        check_names(options, field_names(config))
+        check_names(options, field_names(config) - {"eval_file"})
         reader = config(**self.reading | options, eval_file=expanded(data))
         if not (examples := task.examples(reader.read("eval", task), "eval")):
             raise InputError("the data holds no examples.")
@@ -240,7 +240,7 @@ def load(
     precision: str = InferenceConfig.precision,
     head: str | None = None,
     parse_symbols: bool | None = None,
-    task: type[FineTuningTask] | None = None,
+    task: FineTuningTask | type[FineTuningTask] | None = None,
 ) -> TrainedModel:
     """Opens a model folder, a `model_dir`, a 2019 checkpoint, a Hugging Face folder or hub name, or an ONNX export.
 
@@ -255,18 +255,20 @@ def load(
         precision: The type of activations, as for the flag of this name.
         head: Which of several fine-tuned heads to take, such as "sst-2".
         parse_symbols: Whether <sep> and the like in a text are special symbols, as in transformers, or mere text.
-        task: The class of a task of your own. By default, the imported one of the name that the model remembers.
+        task: A task, or the class of one of your own. By default, the one that the model describes.
 
     Returns:
         The model. Its weights are read on first use.
     """
+    if isinstance(task, str):
+        raise InputError(f"`task={task!r}`: a model knows a built-in task. Leave it out.")
     settings = InferenceConfig(
         batch_size=batch_size,
         max_seq_length=max_seq_length,
         mem_len=mem_len,
         precision=precision,
         head=head,
-        own_class=task,
+        task=task,
     )
     setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := opened(model))
     if not stored.is_onnx:

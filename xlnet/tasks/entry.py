@@ -89,7 +89,7 @@ def task_of_head(
     *,
     head: str | None = None,
     max_seq_length: int | None = None,
-    own_class: type[FineTuningTask] | None = None,
+    own: type[FineTuningTask] | None = None,
 ) -> FineTuningTask | None:
     """Returns the task that predicts with one fine-tuned head, an example at a time, or None if there is no head.
 
@@ -102,7 +102,7 @@ def task_of_head(
         if not (chosen := _chosen_head(weights, head, described, path)):
             return None
         described = _about_head(chosen, described, weights)
-    if not (task_type := own_class or _task_type(described, path)):
+    if not (task_type := own or _task_type(described, path)):
         return None
     described.pop("formulation", None)  # those compare the examples of a file
     if max_seq_length:
@@ -117,7 +117,7 @@ def has_one_head(described: Mapping[str, Any]) -> bool:
 
 def _task_type(described: Mapping[str, Any], path: str) -> type[FineTuningTask] | None:
     kind, name = described.get("kind"), described.get("class")
-    if kind != XLNetTask.kind:
+    if not name and kind != XLNetTask.kind:
         return built_in_entry(kind).task if kind in BUILT_IN_TASKS else None
     found = {module: each for (module, own), each in IMPORTED_CLASSES.items() if own == name}
     if len(found) == 1:

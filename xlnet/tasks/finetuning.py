@@ -72,6 +72,7 @@ class FineTuningTask(XLNetTask):
     learned_fields: ClassVar[
         tuple[str, ...]
     ] = ()  # no settings: the stored model or the training data decide them
+    input_fields: ClassVar[tuple[str, ...]] = ()  # like max_seq_length, not taken over by a new run
     text_fields: ClassVar[tuple[str, ...]] = ()  # two examples that agree in these are the same
 
     setup: ModelSetup = dataclasses.field(repr=False)
@@ -160,9 +161,9 @@ class FineTuningTask(XLNetTask):
     def from_setup(cls, setup: ModelSetup, stored: Mapping[str, Any], **settings: Any) -> Self:
         """Returns the task with these settings and, for the others, with those of a `stored` description."""
         for name, value in fields_in(cls, stored).items():
-            if name not in settings:
+            if name not in settings and value != getattr(cls, name, dataclasses.MISSING):
                 try:
-                    settings[name] = msgspec.convert(value, type_of(cls, name))
+                    settings[name] = msgspec.convert(value, type_of(cls, name), str_keys=True)
                 except (msgspec.ValidationError, UnicodeError):
                     raise InputError(
                         f"the model's config.json has {name} {value!r}. Correct it, or give `{name}`."
@@ -245,12 +246,13 @@ class FineTuningTask(XLNetTask):
             )
         return super().warm_start(for_training=for_training)
 
+    def identity(self) -> dict[str, Any]:
+        """Returns the `kind` and, for a user's class, its name, which is looked for only among imported classes."""
+        is_ours = type(self).__module__.startswith("xlnet.")
+        return {"kind": self.kind} if is_ours else {"kind": self.kind, "class": type(self).__name__}
+
     def describe(self) -> dict[str, Any]:
-        described = {"kind": self.kind}
-        if (
-            self.kind == XLNetTask.kind
-        ):  # only a name, which is looked for among the classes that are imported
-            described["class"] = type(self).__name__
+        described = self.identity()
         for name in sorted(field_names(self) - {"setup", *LAYER_SETTINGS}):
             with contextlib.suppress(TypeError):  # a field that JSON can't hold isn't remembered
                 described[name] = msgspec.json.decode(msgspec.json.encode(getattr(self, name)))

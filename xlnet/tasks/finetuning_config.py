@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from xlnet.data_utils.io.tables import ReadOptions, rows_of
 from xlnet.data_utils.io.text_files import read_lines
@@ -28,6 +28,8 @@ class Steps(NamedTuple):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FineTuningConfig:
     """A task's subclass adds the flags for its own files, and reads those. In Python, data may stand for a file."""
+
+    scores_predictions: ClassVar[bool] = False  # whether evaluation takes `predict_ckpt` and its batch size
 
     train_file: str | None = setting(None, "Labelled examples to train on.", essential=True)
     eval_file: str | None = setting(None, "Labelled examples to score the model on.", essential=True)
@@ -63,7 +65,9 @@ class FineTuningConfig:
         None, "The model to start from: a folder, checkpoint or hub name.", essential=True
     )
     train_batch_size: int = setting(8, "Examples in a step, over all devices.", 1, essential=True)
-    eval_steps: int | None = setting(None, "Also evaluate during training, every so many steps.", 1)
+    eval_steps: int | None = setting(
+        None, "Also evaluate during training, every so many steps.", 1, essential=True
+    )
     use_bfloat16: bool = setting(False, "The same as `precision=bfloat16`.")
     tpu_job_name: str | None = ignored_setting("The job's name is found from the TPU.")
 
@@ -106,6 +110,8 @@ class FineTuningConfig:
     def required(self, role: Role) -> Any:
         if (source := self.source(role)) is None:
             raise InputError(f"the steps that were asked for need `{role}_file`.")
+        if not isinstance(source, Iterable):
+            raise InputError(f"`{role}_file` is {source!r:.60}; give a path, a DataFrame or a list.")
         return source
 
     def read(self, role: Role, like: Any) -> Any:

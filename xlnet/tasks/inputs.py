@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xlnet.arrays import FixedShape
 from xlnet.data_utils.finetuning import cache
 from xlnet.data_utils.finetuning.cache import FeatureFiles
-from xlnet.data_utils.finetuning.layout import PER_OPTION, TEXT_SPECS, Feature, check_feature, is_float
+from xlnet.data_utils.finetuning.layout import PER_OPTION, TEXT_SPECS, Feature, check_shapes, is_float
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
@@ -69,28 +70,37 @@ def has_options(task: FineTuningTask | None) -> bool:
 
 
 def features_of(task: FineTuningTask, examples: Iterable[Any]) -> Iterator[Feature]:
-    """Yields the features of all examples. Those of a user's task are checked against its `feature_specs`."""
-    specs, is_trusted = TEXT_SPECS | dict(task.feature_specs), is_built_in(task)
+    """Yields the features of all examples, checked against the task's `feature_specs`."""
+    specs = TEXT_SPECS | dict(task.feature_specs)
     for example in examples:
         features = task.features(example)
-        for feature in features if isinstance(features, list) else [features]:
-            if not is_trusted:
-                check_feature(feature, specs, task.max_seq_length)
+        for each in features if isinstance(features, list) else [features]:
+            feature = {name: value for name, value in each.items() if name != "counts"}
+            if not TEXT_SPECS.keys() <= feature.keys() <= specs.keys():
+                raise InputError(
+                    f"`features` gave {', '.join(feature)}; it must give what `pack` does, and only `feature_specs` "
+                    "besides."
+                )
+            if not is_built_in(task):  # ours may have options, or several segments
+                check_shapes(feature, specs, task.max_seq_length)
                 types = {name: float if is_float(specs[name]) else int for name in feature}
-                plain = {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
-                feature = plain | {"counts": {"unlabelled": len(feature) < len(specs)}}
-            yield feature
+                feature = {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
+            yield feature | {"counts": {**each.get("counts", {}), "unlabelled": len(feature) < len(specs)}}
 
 
 def model_inputs(task: FineTuningTask, examples: Iterable[Any]) -> list[Feature]:
-    """Returns the features for `infer`: a list has a value for each token, and an array a fixed shape."""
+    """Returns the features for `infer`, outside a dataset."""
     inputs: list[Feature] = []
     for feature in features_of(task, examples):
         own = {name: feature[name] for name in TEXT_SPECS}
-        for name, spec in () if is_built_in(task) else task.feature_specs.items():
-            shape = [len(own["token_ids"]) if size is None else size for size in spec.shape]
-            array = np.asarray(feature.get(name, np.zeros(shape)), getattr(spec.dtype, "name", spec.dtype))
-            own[name] = list(array) if None in list(spec.shape) else array
+        for name, spec in task.feature_specs.items():
+            is_per_token = None in list(spec.shape)
+            if name not in own and (is_per_token or not is_built_in(task)):  # our other features are labels
+                shape = [len(own["token_ids"])] if is_per_token else spec.shape
+                array = np.asarray(
+                    feature.get(name, np.zeros(shape)), getattr(spec.dtype, "name", spec.dtype)
+                )
+                own[name] = list(array) if is_per_token else array.view(FixedShape)
         inputs.append(own)
     return inputs
 

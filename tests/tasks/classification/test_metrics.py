@@ -5,7 +5,8 @@ import pytest
 
 from xlnet import InputError
 from xlnet.tasks.classification.labels import Labels
-from xlnet.tasks.classification.metrics import decide, default_metrics, format_details, score
+from xlnet.tasks.classification.metrics import decide, default_metrics, score
+from xlnet.tasks.reports import format_details
 
 TWO = Labels("classes", ("ham", "spam"))
 TAGS = Labels("multi_label", ("a", "b"))

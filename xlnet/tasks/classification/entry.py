@@ -50,7 +50,7 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
 
     @property
     def task_names(self) -> list[str]:
-        return [find_task(name).name for name in self.task_name.split(",")] if self.task_name else []
+        return [find_task(name).name for name in str(self.task_name).split(",")] if self.task_name else []
 
     def read(self, role: Role, like: Any) -> Any:
         """Returns the data of one step, from its file or else from `data_dir`. For joint training, that is a list."""

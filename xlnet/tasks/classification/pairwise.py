@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-import functools
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
-from xlnet.data_utils.finetuning.layout import PER_TOKEN, Feature, Spec, as_options, options_as_rows
+from xlnet.data_utils.finetuning.layout import PER_TOKEN, Feature, as_options, options_as_rows
 from xlnet.errors import InputError
 from xlnet.lazy import keras, ops
 from xlnet.tasks.classification.labels import Example
@@ -46,6 +45,7 @@ class PairwiseTask(ClassificationTask):
     glue_task: ClassVar[str]
     positive_label: ClassVar[int]
     trains_without_negatives: ClassVar[bool]
+    feature_specs = {}  # the order of a pair is its label
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,6 +147,7 @@ class KocijanTask(PairwiseTask):
     glue_task = "wnli"
     positive_label = 1
     trains_without_negatives = True
+    feature_specs = {"order": PER_TOKEN}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -166,10 +167,6 @@ class KocijanTask(PairwiseTask):
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"kocijan_alpha": self.kocijan_alpha, "kocijan_beta": self.kocijan_beta}
-
-    @functools.cached_property
-    def feature_specs(self) -> Mapping[str, Spec]:
-        return {"order": PER_TOKEN}
 
     def group(self, example: Example) -> Hashable:
         if len(example.text) + len(example.text_b or "") > MAX_WNLI_CHARACTERS:

@@ -50,6 +50,7 @@ class ClassificationTask(FineTuningTask):
 
     kind = "classification"
     learned_fields = ("head", "is_pair", "columns")
+    input_fields = ("long_text", "max_text_length", "formulation")
     text_fields = ("text", "text_b")
 
     labels: Labels
@@ -154,7 +155,7 @@ class ClassificationTask(FineTuningTask):
         shared = {name: getattr(self, name) for name in ("max_seq_length", "summary_type", "use_summ_proj")}
         if self.long_text != "head":
             shared |= {"long_text": self.long_text, "max_text_length": self.max_text_length}
-        return {"kind": self.kind, **self.describe_heads(), **shared}
+        return {**self.identity(), **self.describe_heads(), **shared}
 
     def describe_heads(self) -> dict[str, Any]:
         labels = {"problem": self.labels.problem, "labels": list(self.labels.names)}

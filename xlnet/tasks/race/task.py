@@ -30,6 +30,7 @@ class RaceTask(FineTuningTask):
     """
 
     kind = "race"
+    input_fields = ("max_qa_length",)
     text_fields = ("text", "passage", "options")
     feature_specs = {"token_ids": PER_OPTION, "segment_ids": PER_OPTION, "label": SCALAR}
     metric_directions = {"eval_accuracy": "max", "eval_loss": "min"}

@@ -23,6 +23,8 @@ from xlnet.tasks.squad.task import SquadTask
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SquadConfig(FineTuningConfig):
+    scores_predictions = True
+
     predict_file: str | None = same_as(
         FineTuningConfig, "predict_file", help="Questions to answer and, without an `eval_file`, to score."
     )

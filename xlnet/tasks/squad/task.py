@@ -40,6 +40,7 @@ class SquadTask(FineTuningTask):
 
     kind = threshold.KIND
     learned_fields = ("head", "allow_no_answer")
+    input_fields = ("max_query_length", "doc_stride")
     text_fields = ("text", "context")
     feature_specs = {"start": SCALAR, "end": SCALAR, "is_impossible": Spec([], "float32")}
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-6}
@@ -116,7 +117,7 @@ class SquadTask(FineTuningTask):
 
     def describe(self) -> dict[str, Any]:
         return {
-            "kind": self.kind,
+            **self.identity(),
             "abstains": self.allow_no_answer,
             threshold.KEY: self._own_threshold,
             **vars(self.doc_spans),
