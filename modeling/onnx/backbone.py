@@ -29,6 +29,16 @@ class Memory(NamedTuple):
     is_real: Value  # [B, M]
 
 
+class _Layout(NamedTuple):
+    """What one layer's attention needs besides its states and weights."""
+
+    length: Value  # T
+    keys: Value  # K
+    extra_keys: Value  # [B, N, K, 4]: the padding mask and the keys' segments
+    segments: Value | None  # [B, 1, Q, 3], of the queries
+    at: Value | None = None  # [B, 1]: the position of the only query
+
+
 class Backbone:
     def __init__(self, graph: Graph, config: XLNetConfig) -> None:
         self.g, self.config = graph, config
@@ -44,98 +54,77 @@ class Backbone:
         key_columns, segments = [g.Unsqueeze(g.Mul(g.Sub(1.0, is_real), MASKED_LOGIT), [1, 3])], None
         if inputs.segment_ids:
             segments = self._one_hot(inputs.segment_ids)
-            in_memory = (
-                [g.Cast(g.Mul(memory.is_real, 0.0), to=INT64)] if memory else []
-            )  # it counts as segment 0
+            # The memory counts as segment 0.
+            in_memory = [g.Cast(g.Mul(memory.is_real, 0.0), to=INT64)] if memory else []
             key_columns.append(self._one_hot(g.Concat(*in_memory, inputs.segment_ids, axis=1)))
-        extra_keys = g.Expand(g.Concat(*key_columns, axis=3), [1, config.n_head, 1, 1])  # [B, N, K, 4]
+        extra_keys = g.Expand(g.Concat(*key_columns, axis=3), [1, config.n_head, 1, 1])
+        layout = _Layout(length, keys, extra_keys, segments)
 
         x, layer_inputs = g.lookup("backbone/embedding", inputs.token_ids), []
         for layer in range(config.n_layer):
             layer_inputs.append(x)
             kv_states = g.Concat(memory.states[layer], x, axis=1) if memory else x
-            if at := position if layer == config.n_layer - 1 else None:
-                x = g.GatherND(x, g.Unsqueeze(at, [2]), batch_dims=1)
-                segments = inputs.segment_ids and self._one_hot(
-                    g.GatherElements(inputs.segment_ids, at, axis=1)
-                )
+            if position and layer == config.n_layer - 1:
+                x = g.GatherND(x, g.Unsqueeze(position, [2]), batch_dims=1)
+                if inputs.segment_ids:
+                    segments = self._one_hot(g.GatherElements(inputs.segment_ids, position, axis=1))
+                layout = layout._replace(segments=segments, at=position)
             name = f"backbone/layer_{layer}"
-            attended = self._attention(
-                name, x, kv_states, position_keys[layer], segments, extra_keys, (length, keys), at
-            )
+            attended = self._attention(name, x, kv_states, position_keys[layer], layout)
             x = g.norm(g.Add(x, attended), f"{name}/attention_norm")
             x = g.norm(g.Add(x, self._feed_forward(f"{name}/feed_forward", x)), f"{name}/output_norm")
         return x, layer_inputs
 
     def _attention(
-        self,
-        layer: str,
-        x: Value,
-        kv_states: Value,
-        position_keys: Value,
-        segments: Value | None,
-        extra_keys: Value,
-        lengths: tuple[Value, Value],
-        at: Value | None,
+        self, layer: str, x: Value, kv_states: Value, position_keys: Value, layout: _Layout
     ) -> Value:
         g, config, name = self.g, self.config, f"{layer}/attention"
-        heads, size, scale = config.n_head, config.d_head, np.float32(config.d_head**-0.5)
+        heads, size, scale = config.n_head, config.d_head, config.d_head**-0.5
         biases = f"{name}/biases" if config.untie_r else "backbone/biases"
         u, v, b = (
             g.weights[f"{biases}/{kind}"][:, None] * scale for kind in ("content", "position", "segment")
         )
 
-        def project(states: Value, kind: str, factor: np.float32 = np.float32(1)) -> Value:  # noqa: B008
-            flat = g.linear(
-                states,
-                f"{name}/{kind}",
-                lambda: g.weights[f"{name}/{kind}"].reshape(config.d_model, -1) * factor,
-            )
+        def matrix(kind: str, factor: float = 1) -> np.ndarray:
+            return g.weights[f"{name}/{kind}"].reshape(config.d_model, -1) * factor
+
+        def project(states: Value, kind: str, factor: float = 1) -> Value:
+            flat = g.linear(states, f"{name}/{kind}", lambda: matrix(kind, factor))
             return g.Transpose(g.Reshape(flat, [0, 0, heads, size]), perm=[0, 2, 1, 3])
 
         q, k, values = project(x, "query", scale), project(kv_states, "key"), project(kv_states, "value")
-        query_columns = [
-            g.Add(q, u),
-            g.ConstantOfShape(g.Concat(g.Shape(q, end=3), [1], axis=0), value=g.ONE),
-        ]
-        if segments:  # (q + b) . (s+ - s-) where the segments agree; softmax ignores the rest
+        ones = g.ConstantOfShape(g.Concat(g.Shape(q, end=3), [1], axis=0), value=g.ONE)
+        query_columns = [g.Add(q, u), ones]
+        if layout.segments:  # (q + b) . (s+ - s-) where the segments agree; softmax ignores the rest
             same, other = g.weights[f"{name}/segments/embedding"]
             difference = (same - other)[:, :, None]
-            query_columns.append(g.Mul(g.Add(g.MatMul(q, difference), b @ difference), segments))
-        content = g.MatMul(
-            g.Concat(*query_columns, axis=3), g.Transpose(g.Concat(k, extra_keys, axis=3), perm=[0, 1, 3, 2])
-        )
-        scores = g.Add(content, self._shifted(g.MatMul(g.Add(q, v), position_keys), *lengths, at))
+            query_columns.append(g.Mul(g.Add(g.MatMul(q, difference), b @ difference), layout.segments))
+        key_columns = g.Transpose(g.Concat(k, layout.extra_keys, axis=3), perm=[0, 1, 3, 2])
+        content = g.MatMul(g.Concat(*query_columns, axis=3), key_columns)
+        scores = g.Add(content, self._shifted(g.MatMul(g.Add(q, v), position_keys), layout))
         if config.attn_type == "uni":
-            scores = g.Add(scores, self._causal_bias(*lengths, at))
+            scores = g.Add(scores, self._causal_bias(layout))
         attended = g.Transpose(g.MatMul(g.Softmax(scores, axis=-1), values), perm=[0, 2, 1, 3])
-        return g.linear(
-            g.Reshape(attended, [0, 0, -1]),
-            f"{name}/output",
-            lambda: g.weights[f"{name}/output"].reshape(config.d_model, -1).T,
-        )
+        return g.linear(g.Reshape(attended, [0, 0, -1]), f"{name}/output", lambda: matrix("output").T)
 
     def _feed_forward(self, name: str, x: Value) -> Value:
         g, activation = self.g, self.config.ff_activation
         x = g.Add(g.linear(x, f"{name}/expand/kernel"), g.weight(f"{name}/expand/bias"))
-        x = (
-            g.Relu(x)
-            if activation == "relu"
-            else g.Gelu(x, approximate="tanh" if activation == "gelu" else "none")
-        )
+        approximate = "tanh" if activation == "gelu" else "none"
+        x = g.Relu(x) if activation == "relu" else g.Gelu(x, approximate=approximate)
         return g.Add(g.linear(x, f"{name}/contract/kernel"), g.weight(f"{name}/contract/bias"))
 
-    def _shifted(self, by_distance: Value, length: Value, keys: Value, at: Value | None) -> Value:
+    def _shifted(self, by_distance: Value, layout: _Layout) -> Value:
         """Turns [B, N, Q, K + T] into [B, N, Q, K]: query i finds key j at T - 1 - i + j."""
-        g = self.g
+        g, length, keys, at = self.g, layout.length, layout.keys, layout.at
         if at:
             columns = g.Add(g.Unsqueeze(g.Sub(g.Sub(length, [1]), at), [1, 2]), self._range(keys))
             return g.GatherElements(by_distance, g.Expand(columns, [1, self.config.n_head, 1, 1]), axis=3)
         flat = g.Slice(g.Reshape(by_distance, [0, 0, -1]), g.Sub(length, [1]), [-1], [2])
         return g.Slice(g.Reshape(flat, g.Concat([0, 0], length, [-1], axis=0)), [0], keys, [3])
 
-    def _causal_bias(self, length: Value, keys: Value, at: Value | None) -> Value:
-        g = self.g
+    def _causal_bias(self, layout: _Layout) -> Value:
+        g, length, keys, at = self.g, layout.length, layout.keys, layout.at
         queries = g.Unsqueeze(at, [1, 3]) if at else g.Unsqueeze(self._range(length), [1])
         return g.Where(g.Greater(self._range(keys), g.Add(queries, g.Sub(keys, length))), MASKED_LOGIT, 0.0)
 
@@ -143,21 +132,15 @@ class Backbone:
         """Returns each layer's W_r R [N, H, K + T], for the distances from K - 1 down to -T."""
         g, config = self.g, self.config
         names = [f"backbone/layer_{layer}/attention/position" for layer in range(config.n_layer)]
-        frequencies = (10_000 ** -(np.arange(0, config.d_model, 2) / config.d_model)).astype(np.float32)[
-            :, None
-        ]
+        frequencies = np.float32(10_000 ** -(np.arange(0, config.d_model, 2)[:, None] / config.d_model))
         limit = float(config.clamp_len) if config.clamp_len > 0 else np.inf
 
         def kernel(name: str) -> np.ndarray:
             return g.weights[name].transpose(1, 2, 0)
 
         def table(name: str) -> np.ndarray:
-            angles = (
-                np.arange(_TABLE_DISTANCES - 1, -_TABLE_DISTANCES - 1, -1, dtype=np.float32).clip(
-                    -limit, limit
-                )
-                * frequencies
-            )
+            distances = np.arange(_TABLE_DISTANCES - 1, -_TABLE_DISTANCES - 1, -1, dtype=np.float32)
+            angles = distances.clip(-limit, limit) * frequencies
             return kernel(name) @ np.concatenate([np.sin(angles), np.cos(angles) - 1])
 
         with g.subgraph() as finish:
@@ -168,25 +151,16 @@ class Backbone:
             distances = g.Cast(g.Sub(g.Sub(keys, [1]), self._range(g.Add(keys, length))), to=FLOAT)
             angles = g.Mul(g.Clip(distances, -limit, limit), frequencies)
             sinusoids = g.Concat(g.Sin(angles), g.Sub(g.Cos(angles), 1.0), axis=0)
-            projected = finish(
-                [
-                    (g.MatMul(g.weight(name, functools.partial(kernel, name)), sinusoids), FLOAT)
-                    for name in names
-                ]
-            )
-        found = g.If(
-            g.LessOrEqual(keys, [_TABLE_DISTANCES]),
-            then_branch=from_table,
-            else_branch=projected,
-            outputs=len(names),
-        )
+            kernels = (g.weight(name, functools.partial(kernel, name)) for name in names)
+            projected = finish([(g.MatMul(each, sinusoids), FLOAT) for each in kernels])
+        is_in_table = g.LessOrEqual(keys, [_TABLE_DISTANCES])
+        found = g.If(is_in_table, then_branch=from_table, else_branch=projected, outputs=len(names))
         return found if len(names) > 1 else [found]
 
     def _one_hot(self, segment_ids: Value) -> Value:
         """Returns [B, 1, T, 3]."""
-        return self.g.Cast(
-            self.g.Equal(self.g.Unsqueeze(segment_ids, [1, 3]), np.arange(SEGMENT_CLS + 1)), to=FLOAT
-        )
+        g = self.g
+        return g.Cast(g.Equal(g.Unsqueeze(segment_ids, [1, 3]), np.arange(SEGMENT_CLS + 1)), to=FLOAT)
 
     def _range(self, count: Value) -> Value:
         return self.g.Range(0, self.g.Squeeze(count), 1)

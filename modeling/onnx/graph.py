@@ -31,9 +31,8 @@ class WeightFile:
                 self._file.write(bytes(gap) + tensor.raw_data)
                 onnx.external_data_helper.set_external_data(tensor, self._name, self._size + gap, length)
                 tensor.ClearField("raw_data")
-                self._written[name] = onnx.TensorProto.FromString(
-                    tensor.SerializeToString()
-                )  # frees the bytes
+                # Only a copy frees the bytes.
+                self._written[name] = onnx.TensorProto.FromString(tensor.SerializeToString())
                 self._size += gap + length
         return self._written[name]
 
