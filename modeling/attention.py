@@ -9,8 +9,8 @@ from keras import ops
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.layers import new_weight
+from xlnet.modeling.masks import AttentionInputs
 from xlnet.modeling.segments import RelativeSegmentEncoding
-from xlnet.modeling.streams import AttentionInputs
 
 
 class KeysAndValues(NamedTuple):
@@ -65,26 +65,13 @@ class RelativeAttention(keras.Layer):
     def call(
         self,
         hidden_states: Tensor,
-        kv_states: Sequence[Tensor] | KeysAndValues,
-        pos_emb: Tensor,
+        kv: KeysAndValues,
         *,
         groups: Sequence[AttentionInputs],
         seed: Tensor | None,
     ) -> Tensor:
-        """Lets each group of queries attend to the same keys and values.
-
-        Args:
-            hidden_states: [B, Q, D], the queries of one group after another.
-            kv_states: The memory [B, M, D], if there is one, and the content stream [B, T, D]. Or their projections.
-            pos_emb: R, from `relative_position_embeddings`.
-            groups: Each group's mask, segments and positions.
-            seed: Of the dropout masks, or None for no dropout.
-
-        Returns:
-            [B, Q, D].
-        """
+        """Lets the queries [B, Q, D], one group after another, attend to the same keys. Returns [B, Q, D]."""
         q = self.queries(hidden_states)
-        kv = kv_states if isinstance(kv_states, KeysAndValues) else self.keys_and_values(kv_states, pos_emb)
         heads, start = [], 0
         for index, inputs in enumerate(groups):
             stop = start + inputs.query_len
@@ -115,7 +102,7 @@ class RelativeAttention(keras.Layer):
         return ops.transpose(kernels.linear(hidden_states, self.w_query), (0, 2, 1, 3))
 
     def keys_and_values(self, kv_states: Sequence[Tensor], pos_emb: Tensor) -> KeysAndValues:
-        """Projects the memory and the content stream, and the distances once for the whole batch."""
+        """Projects the memory and the content stream, and the distances R once for the whole batch."""
         return KeysAndValues(
             key=kernels.project_keys_last(kv_states, self.w_key),
             position=self.position_keys(pos_emb),

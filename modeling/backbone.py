@@ -1,8 +1,7 @@
 """The XLNet backbone: a Transformer-XL with relative segment encodings and a second, query stream."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import keras
@@ -15,8 +14,7 @@ from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.initializers import initializer
 from xlnet.modeling.layers import dtype_policy_scope
-from xlnet.modeling.positions import relative_position_embeddings
-from xlnet.modeling.streams import AttentionContext, AttentionInputs, Streams
+from xlnet.modeling.streams import AttentionContext
 from xlnet.modeling.weights import load_weights
 
 _INTEGER_INPUTS = {"token_ids", "segment_ids", "order", "positions", "summary_position"}
@@ -113,50 +111,37 @@ class XLNet(keras.Model):
             seed = None
         elif seed is None and training:
             seed = keras.random.randint((), 0, 2**31 - 1, seed=self.seed_generator)
-        context = AttentionContext(inputs, self.config, self.options.reuse_len)
-        pos_emb = ops.cast(relative_position_embeddings(context, self.options, seed), self.compute_dtype)
-        streams = self._embed(inputs, context, seed)
-
-        all_kv_states = []
-        hidden_states, groups = streams.hidden_states, streams.content_groups + streams.query_groups
+        streams = self._embed(inputs, seed)
+        if depth == 0:
+            return {"hidden": streams}
+        context = AttentionContext(inputs, self.config, self.options, self.compute_dtype, seed)
         blocks: list[TwoStreamBlock] = list(self.blocks)[:depth]
-        shared_trace = functools.partial(
-            kernels.SharedTrace, recompute=self.options.recompute, pos_emb=pos_emb
-        )
-        apply = shared_trace(blocks[:-1], groups=groups)
-        for index, block in enumerate(blocks):
-            streams.hidden_states = hidden_states
-            # Both streams attend to the memory and the content stream (section 2.4).
-            memory = [inputs["memory"][index]] if "memory" in inputs else []
-            if "continues" in inputs:  # a layer needs only the layer below, so all segments can run at once
-                memory = [_previous_rows(streams.content)]
-            kv_states = [*map(ops.stop_gradient, memory), streams.content]
-            all_kv_states.append(kv_states)
-            if block is blocks[-1]:  # nothing attends to its output
-                hidden_states, groups = _requested_queries(streams, inputs, context)
-                apply = shared_trace([block], groups=groups)
-            hidden_states = apply(block, hidden_states, kv_states, seed=kernels.fold_in(seed, block.name))
+        memories = [inputs["memory"][index] if "memory" in inputs else None for index in range(len(blocks))]
+
+        layer_inputs = [streams]
+        block: TwoStreamBlock
+        for block, memory in zip(blocks[:-1], memories[:-1], strict=True):
+            streams = block(streams, memory, context, seed)
+            layer_inputs.append(streams)
+        hidden_states = blocks[-1](streams, memories[-1], context, seed, is_last=True)
 
         hidden_states = kernels.dropout(hidden_states, self.options.dropout, seed, "output")
         outputs = {"hidden": hidden_states}
         if "summary_position" in inputs:
             outputs = {"hidden": hidden_states[:, :-1], "summary": hidden_states[:, -1]}
         if mem_len := self.options.mem_len if mem_len is None else mem_len:
-            outputs |= self._new_memory(all_kv_states, context, mem_len)
+            outputs |= self._new_memory(map(context.kv_states, layer_inputs, memories), context, mem_len)
         return outputs
 
-    def _embed(self, inputs: Mapping[str, Tensor], context: AttentionContext, seed: Tensor | None) -> Streams:
+    def _embed(self, inputs: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
         """Returns the streams before the first layer: h(0) = e(x), and g(0) = `queries` (section 2.3)."""
-        hidden_states = ops.cast(kernels.lookup(self.embedding, inputs["token_ids"]), self.compute_dtype)
-        content_groups, query_groups = context.content_groups(), []
+        streams = ops.cast(kernels.lookup(self.embedding, inputs["token_ids"]), self.compute_dtype)
         if "queries" in inputs:
-            hidden_states = ops.concatenate([hidden_states, inputs["queries"]], axis=1)
-            query_groups = [context.query_at(inputs["positions"])]
-        hidden_states = kernels.dropout(hidden_states, self.options.dropout, seed, "inputs")
-        return Streams(hidden_states, context.seq_len, content_groups, query_groups)
+            streams = ops.concatenate([streams, inputs["queries"]], axis=1)
+        return kernels.dropout(streams, self.options.dropout, seed, "inputs")
 
     def _new_memory(
-        self, all_kv_states: list[list[Tensor]], context: AttentionContext, mem_len: int
+        self, all_kv_states: Iterable[list[Tensor]], context: AttentionContext, mem_len: int
     ) -> dict[str, Tensor]:
         """Returns the end of the old memory and the reused part, as each layer received them (section 2.4)."""
         stop = context.memory_len + (self.options.reuse_len or context.seq_len)
@@ -178,11 +163,6 @@ class XLNet(keras.Model):
             raise InputError(
                 f"`bi_data` reverses half of a batch, so its size must be even, not {batch_size}."
             )
-        if "continues" in inputs:
-            inputs = {
-                **inputs,
-                "memory_mask": _previous_rows(inputs["padding_mask"]) & inputs["continues"][:, None],
-            }
         return {key: ops.cast(x, "int32") if key in _INTEGER_INPUTS else x for key, x in inputs.items()}
 
     def get_config(self) -> dict[str, Any]:
@@ -201,28 +181,3 @@ class XLNet(keras.Model):
             "options": XLNetOptions(**config["options"]),
         }
         return cls(**config | settings)
-
-
-def _previous_rows(x: Tensor) -> Tensor:
-    return ops.roll(x, 1, axis=0)
-
-
-def _requested_queries(
-    streams: Streams, inputs: Mapping[str, Tensor], context: AttentionContext
-) -> tuple[Tensor, list[AttentionInputs]]:
-    """Returns the hidden states and groups of only those queries whose outputs `inputs` asks for."""
-
-    def content_at(positions: Tensor) -> tuple[Tensor, list[AttentionInputs]]:
-        gathered = ops.take_along_axis(streams.hidden_states, positions[..., None], axis=1)
-        return gathered, [context.content_at(positions)]
-
-    if streams.query_groups:
-        hidden_states, groups = streams.query, streams.query_groups
-    elif "positions" in inputs:
-        hidden_states, groups = content_at(inputs["positions"])
-    else:
-        hidden_states, groups = streams.hidden_states, streams.content_groups
-    if "summary_position" not in inputs:
-        return hidden_states, groups
-    summary, summary_groups = content_at(inputs["summary_position"])
-    return ops.concatenate([hidden_states, summary], axis=1), groups + summary_groups

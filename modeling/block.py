@@ -7,10 +7,11 @@ import keras
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
-from xlnet.modeling.attention import AttentionBiases, RelativeAttention
+from xlnet.modeling.attention import AttentionBiases, KeysAndValues, RelativeAttention
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.layers import Dense, LayerNorm
-from xlnet.modeling.streams import AttentionInputs
+from xlnet.modeling.masks import AttentionInputs
+from xlnet.modeling.streams import AttentionContext
 
 _ACTIVATIONS = {
     "gelu": functools.partial(ops.gelu, approximate=True),
@@ -36,7 +37,7 @@ class FeedForward(keras.Layer):
         return contracted + ops.cast(self.contract.bias, x.dtype)
 
 
-class TwoStreamBlock(keras.Layer):
+class TwoStreamBlock(kernels.RepeatedLayer):
     """Updates both streams by appendix A.2's equations, where x is h or g:
 
         x_hat = LayerNorm(x + RelAttn(x, [memory, h]))
@@ -48,7 +49,7 @@ class TwoStreamBlock(keras.Layer):
     def __init__(
         self, config: XLNetConfig, options: XLNetOptions, biases: AttentionBiases, name: str
     ) -> None:
-        super().__init__(name=name)
+        super().__init__(name=name, count=config.n_layer, recompute=options.recompute)
         self.rate = options.dropout
         self.attention: RelativeAttention = RelativeAttention(config, options, biases)
         self.attention_norm: LayerNorm = LayerNorm(config.d_model, name="attention_norm")
@@ -58,15 +59,21 @@ class TwoStreamBlock(keras.Layer):
 
     def call(
         self,
-        x: Tensor,
-        kv_states: Sequence[Tensor],
-        pos_emb: Tensor,
+        streams: Tensor,
+        memory: Tensor = None,
         *,
-        groups: Sequence[AttentionInputs],
-        seed: Tensor | None,
+        context: AttentionContext,
+        seed: Tensor,
+        is_last: bool,
     ) -> Tensor:
-        """Returns the new hidden states [B, Q, D]. The arguments are those of `RelativeAttention.call`."""
-        attended = self.attention(x, kv_states, pos_emb, groups=groups, seed=seed)
+        """Returns the new streams. Nothing attends to the last layer's, so it computes only the requested ones."""
+        x, groups = context.requested_queries(streams) if is_last else (streams, context.groups)
+        kv = self.attention.keys_and_values(context.kv_states(streams, memory), context.pos_emb)
+        return self.update(x, kv, groups, seed)
+
+    def update(self, x: Tensor, kv: KeysAndValues, groups: Sequence[AttentionInputs], seed: Tensor) -> Tensor:
+        """Returns x_new [B, Q, D]."""
+        attended = self.attention(x, kv, groups=groups, seed=seed)
         x_hat = self.attention_norm(self._residual(x, attended, seed, "attention"))
         transformed = self.feed_forward(x_hat, seed=seed)
         return self.output_norm(self._residual(x_hat, transformed, seed, "feed-forward"))

@@ -3,74 +3,65 @@
 It is equation 3 under one order: the prompt's tokens share the first rank, and each new token has the next.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+import keras
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.attention import KeysAndValues
 from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.language_model import PermutationLanguageModel
+from xlnet.modeling.masks import AttentionInputs
 from xlnet.modeling.positions import relative_position_embeddings
-from xlnet.modeling.streams import AttentionContext, AttentionInputs
 
 
 class CachedDecoder:
-    """The cache has W slots. Prompts are padded on the left, so that all rows are at the same slot."""
+    """`cache` has each layer's keys and values [B, N, H, W]. Prompts are padded on the left, to end at one slot."""
 
-    def __init__(self, model: PermutationLanguageModel) -> None:
-        self.model, self.backbone = model, model.backbone
+    def __init__(self, model: PermutationLanguageModel, cache: Sequence[Sequence[keras.Variable]]) -> None:
+        self.model, self.backbone, self.cache = model, model.backbone, cache
         self.blocks: list[TwoStreamBlock] = list(self.backbone.blocks)
+        self.slots, self.dtype = cache[0][0].shape[-1], self.backbone.compute_dtype
 
-    def read_prompts(self, token_ids: Tensor, padding_mask: Tensor) -> list[Tensor]:
-        """Returns each layer's keys and then its values, [B, N, H, T], for prompts that see themselves both ways."""
-        inputs = {"token_ids": token_ids, "padding_mask": padding_mask, "positions": 0 * token_ids[:, :1]}
-        states = self.backbone(inputs, mem_len=2**30)["memory"]
-        return [
-            part for block, own in zip(self.blocks, states, strict=True) for part in self._project(block, own)
-        ]
+    def read_prompts(self, prompts: Mapping[str, Tensor]) -> None:
+        """Fills the cache from the `token_ids` and `padding_mask` of prompts that see themselves both ways."""
+        inputs = {**prompts, "positions": 0 * prompts["token_ids"][:, :1]}
+        padding = [(0, 0)] * 3 + [(0, self.slots - ops.shape(prompts["token_ids"])[1])]
+        for layer, states in enumerate(self.backbone(inputs, mem_len=self.slots)["memory"]):
+            for variable, projected in self._projections(layer, states):
+                variable.assign(ops.pad(projected, padding))
 
-    def position_keys(self, slots: int) -> list[Tensor]:
+    def position_keys(self) -> list[Tensor]:
         """Returns each layer's W_r R, which depends on nothing but the number of slots."""
-        context = AttentionContext({"token_ids": ops.zeros((1, slots), "int32")}, self.backbone.config, 0)
-        pos_emb = ops.cast(
-            relative_position_embeddings(context, self.backbone.options, None), self.backbone.compute_dtype
-        )
-        return [block.attention.position_keys(pos_emb) for block in self.blocks]
+        config, options = self.backbone.config, self.backbone.options
+        pos_emb = relative_position_embeddings(config, options, self.slots, self.slots, seed=None)
+        return [block.attention.position_keys(ops.cast(pos_emb, self.dtype)) for block in self.blocks]
 
     def step(
-        self,
-        token_ids: Tensor,
-        slot: Tensor,
-        first_slots: Tensor,
-        cache: Sequence[Tensor],
-        position_keys: Sequence[Tensor],
-    ) -> tuple[Tensor, list[Tensor]]:
-        """Puts the newest tokens [B] into `slot`, and returns the logits [B, V] of the next and the new cache.
+        self, token_ids: Tensor, slot: Tensor, first_slots: Tensor, position_keys: list[Tensor]
+    ) -> Tensor:
+        """Puts the newest tokens [B] into `slot`, and returns the logits [B, V] of the next.
 
         A row's text begins at its `first_slots`. The last token of a prompt may be put in again: it has nothing after
         it, so its states come out the same.
         """
-        dtype, slots = self.backbone.compute_dtype, ops.arange(cache[0].shape[-1], dtype="int32")
-        content = ops.cast(ops.take(self.backbone.embedding, token_ids[:, None], axis=0), dtype)
-        query = ops.broadcast_to(ops.cast(self.model.head.mask_embedding, dtype), content.shape)
+        content = ops.cast(ops.take(self.backbone.embedding, token_ids[:, None], axis=0), self.dtype)
+        query = ops.broadcast_to(ops.cast(self.model.head.mask_embedding, self.dtype), content.shape)
         x = ops.concatenate([content, query], axis=1)
         # h at the newest token sees it, and g at the next position sees what comes before: the same keys.
+        slots = ops.arange(self.slots, dtype="int32")
         is_seen = (slots >= first_slots[:, None]) & (slots <= slot)
         inputs = AttentionInputs(ops.stack([is_seen] * 2, axis=1), None, ops.stack([slot, slot + 1])[None])
-        new_cache = []
-        for index, block in enumerate(self.blocks):
-            key, value = (
-                ops.slice_update(old, ops.stack([0, 0, 0, slot]), new)
-                for old, new in zip(
-                    cache[2 * index : 2 * index + 2], self._project(block, x[:, :1]), strict=True
-                )
-            )
-            x = block(x, KeysAndValues(key, position_keys[index], value), None, groups=[inputs], seed=None)
-            new_cache += [key, value]
-        return self.model.head(x[:, 1:], ops.cast(self.backbone.embedding, dtype))[:, 0], new_cache
+        for layer, block in enumerate(self.blocks):
+            for variable, projected in self._projections(layer, x[:, :1]):
+                variable.assign(ops.slice_update(variable[...], ops.stack([0, 0, 0, slot]), projected))
+            key, value = (variable[...] for variable in self.cache[layer])
+            x = block.update(x, KeysAndValues(key, position_keys[layer], value), [inputs], seed=None)
+        return self.model.head(x[:, 1:], ops.cast(self.backbone.embedding, self.dtype))[:, 0]
 
-    @staticmethod
-    def _project(block: TwoStreamBlock, states: Tensor) -> list[Tensor]:
-        weights = block.attention.w_key, block.attention.w_value
-        return [kernels.project_keys_last([states], ops.cast(weight, states.dtype)) for weight in weights]
+    def _projections(self, layer: int, states: Tensor) -> Iterator[tuple[keras.Variable, Tensor]]:
+        """Yields the keys and then the values of `states`, each with its variable."""
+        attention = self.blocks[layer].attention
+        for variable, weight in zip(self.cache[layer], (attention.w_key, attention.w_value), strict=True):
+            yield variable, kernels.project_keys_last([states], ops.cast(weight, states.dtype))

@@ -1,9 +1,6 @@
 """How new weights are drawn. A seed gives the same ones on either backend."""
 
-import contextlib
-import contextvars
 import importlib.util
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -11,8 +8,9 @@ import numpy as np
 
 from xlnet.lazy_tensorflow import tf
 from xlnet.modeling.config import XLNetOptions
+from xlnet.scopes import Scope, Scoped
 
-_IS_TO_BE_LOADED = contextvars.ContextVar("is_to_be_loaded", default=False)
+_IS_TO_BE_LOADED = Scoped()
 
 
 def initializer(options: XLNetOptions) -> Any:
@@ -31,11 +29,6 @@ def initializer(options: XLNetOptions) -> Any:
     return draw
 
 
-@contextlib.contextmanager
-def to_be_loaded() -> Iterator[None]:
+def to_be_loaded() -> Scope:
     """Leaves the weights that are made in the block at zero. Drawing Base's takes seconds."""
-    token = _IS_TO_BE_LOADED.set(True)
-    try:
-        yield
-    finally:
-        _IS_TO_BE_LOADED.reset(token)
+    return _IS_TO_BE_LOADED.set_to(True)

@@ -4,12 +4,31 @@ Equation 3's factorization order z is given as a rank for each position. The tok
 and only the masks follow the order.
 """
 
+import dataclasses
 from collections.abc import Mapping
 
 from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.symbols import CLS_ID, SEP_ID
+
+
+@dataclasses.dataclass(frozen=True)
+class AttentionInputs:
+    """The attention mask, segment matrix and positions of a group of queries, shared by all layers."""
+
+    attention_mask: Tensor  # [B, Q, K]; K stops short where no query of the group sees the later keys
+    other_segment: Tensor | None  # [B, Q, K]: the query and the key lie in different segments
+    positions: Tensor  # [B, Q], or [1, Q] if the queries are consecutive
+    first_distance: int | None = None  # consecutive queries use the Q + K relative distances from this one on
+
+    @property
+    def query_len(self) -> int:
+        return ops.shape(self.positions)[1]
+
+    @property
+    def key_len(self) -> int:
+        return ops.shape(self.attention_mask)[-1]
 
 
 def partial_prediction_order(token_ids: Tensor, order: Tensor, targets: Tensor) -> Tensor:

@@ -4,28 +4,22 @@ import numpy as np
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
-from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.streams import AttentionContext
+from xlnet.modeling.config import XLNetConfig, XLNetOptions
 
 
 def relative_position_embeddings(
-    context: AttentionContext, options: XLNetOptions, seed: Tensor | None
+    config: XLNetConfig, options: XLNetOptions, seq_len: int, key_len: int, seed: Tensor | None
 ) -> Tensor:
     """Returns R, the sinusoid embeddings of all S = K + T distances, which fall from K - 1.
 
-    Query i and key j lie M + i - j apart, so their embedding is at index T - 1 - i + j.
-
-    Args:
-        context: The lengths and the architecture.
-        options: The dropout rate, and whether there is `bi_data`.
-        seed: Of the dropout mask, which the whole batch shares.
+    Query i and key j lie M + i - j apart, so their embedding is at index T - 1 - i + j. The whole batch shares one
+    dropout mask.
 
     Returns:
         [1, S, D] or, with `bi_data`, the sines and the cosines apart, [2, S, D / 2]. They are in float32, because
         bfloat16 can't count past 256.
     """
-    config, count = context.config, context.key_len + context.seq_len
-    distances = ops.cast(context.key_len - 1 - ops.arange(count, dtype="int32"), "float32")
+    distances = ops.cast(key_len - 1 - ops.arange(key_len + seq_len, dtype="int32"), "float32")
     if config.clamp_len > 0:
         distances = ops.clip(distances, -config.clamp_len, config.clamp_len)
     frequencies = 10_000 ** -(np.arange(0, config.d_model, 2) / config.d_model)

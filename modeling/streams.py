@@ -1,86 +1,82 @@
-"""The content stream and the query stream (section 2.3), and which keys each of their queries attends to."""
+"""The content stream and the query stream (section 2.3), and which keys each of their queries attends to.
 
-import dataclasses
+The two share every weight, and so every matmul. They lie side by side in one tensor, `streams` [B, T + P, D]:
+first h, which sees each position's own token, and then g, which sees each target's position but not its token.
+Without targets, as in fine-tuning, P is 0.
+"""
+
+import itertools
 from collections.abc import Mapping
+from typing import Any
 
 from keras import ops
 
 from xlnet.modeling import Tensor, masks
-from xlnet.modeling.config import XLNetConfig
-
-
-@dataclasses.dataclass(frozen=True)
-class AttentionInputs:
-    """The attention mask, segment matrix and positions of a group of queries, shared by all layers."""
-
-    attention_mask: Tensor  # [B, Q, K]; K stops short where no query of the group sees the later keys
-    other_segment: Tensor | None  # [B, Q, K]: the query and the key lie in different segments
-    positions: Tensor  # [B, Q], or [1, Q] if the queries are consecutive
-    first_distance: int | None = None  # consecutive queries use the Q + K relative distances from this one on
-
-    @property
-    def query_len(self) -> int:
-        return ops.shape(self.positions)[1]
-
-    @property
-    def key_len(self) -> int:
-        return ops.shape(self.attention_mask)[-1]
-
-
-@dataclasses.dataclass
-class Streams:
-    """The two streams, side by side in one tensor: they share every weight, and so every matmul."""
-
-    hidden_states: Tensor  # [B, T + P, D]
-    seq_len: int
-    content_groups: list[AttentionInputs]
-    query_groups: list[AttentionInputs]  # empty without a query stream, as in fine-tuning
-
-    @property
-    def content(self) -> Tensor:
-        """h [B, T, D], which sees each position's own token."""
-        return self.hidden_states[:, : self.seq_len]
-
-    @property
-    def query(self) -> Tensor:
-        """g [B, P, D], which sees each target's position but not its token. Other positions need none."""
-        return self.hidden_states[:, self.seq_len :]
+from xlnet.modeling.config import XLNetConfig, XLNetOptions
+from xlnet.modeling.masks import AttentionInputs
+from xlnet.modeling.positions import relative_position_embeddings
 
 
 class AttentionContext:
-    """Describes the keys of one batch, memory first and then text, and builds AttentionInputs over them."""
+    """What all layers share in one batch: the layout of its keys, memory first, their distances R, and the masks."""
 
-    def __init__(self, inputs: Mapping[str, Tensor], config: XLNetConfig, reuse_len: int) -> None:
-        self.config = config
+    def __init__(
+        self,
+        inputs: Mapping[str, Tensor],
+        config: XLNetConfig,
+        options: XLNetOptions,
+        dtype: str,
+        seed: Tensor,
+    ) -> None:
+        self.inputs, self.config = inputs, config
         batch, self.seq_len = ops.shape(inputs["token_ids"])
-        self.memory_len = ops.shape(inputs["memory"][0])[1] if "memory" in inputs else 0
-        if "continues" in inputs:
-            self.memory_len = self.seq_len
-        self.key_len = self.memory_len + self.seq_len
-        self.memory_mask = _mask_or_all(inputs.get("memory_mask"), (batch, self.memory_len))  # [B, M]
         self.padding_mask = _mask_or_all(inputs.get("padding_mask"), (batch, self.seq_len))  # [B, T]
-        self.segment_ids = inputs.get("segment_ids")
-        self.ranks = masks.reused_part_first(inputs["order"], reuse_len) if "order" in inputs else None
-        self.reuse_len = reuse_len
-
-    def content_groups(self) -> list[AttentionInputs]:
-        """Returns the inputs of the whole content stream, as one group of queries or two."""
-        if self.ranks is None or self.reuse_len == 0:
-            return [self._consecutive(0, self.seq_len)]
+        self.memory_len = ops.shape(inputs["memory"][0])[1] if "memory" in inputs else 0
+        self.memory_mask = _mask_or_all(inputs.get("memory_mask"), (batch, self.memory_len))  # [B, M]
+        self.memory_is_previous_row = "continues" in inputs
+        if self.memory_is_previous_row:
+            self.memory_len = self.seq_len
+            self.memory_mask = ops.roll(self.padding_mask, 1, axis=0) & inputs["continues"][:, None]
+        self.key_len = self.memory_len + self.seq_len
+        pos_emb = relative_position_embeddings(config, options, self.seq_len, self.key_len, seed)
+        self.pos_emb = ops.cast(pos_emb, dtype)
+        self.ranks = None
+        if "order" in inputs:
+            self.ranks = masks.reused_part_first(inputs["order"], options.reuse_len)
         # Under an order the reused part can't see the rest, so that block of scores is skipped.
-        return [self._consecutive(0, self.reuse_len), self._consecutive(self.reuse_len, self.seq_len)]
+        cuts = [options.reuse_len] if "order" in inputs and options.reuse_len else []
+        self.groups = [self._consecutive(*ends) for ends in itertools.pairwise([0, *cuts, self.seq_len])]
+        if "queries" in inputs:
+            self.groups.append(self._inputs(inputs["positions"], sees_self=False))
+        self.traces: dict[bool, Any] = {}  # of `kernels.RepeatedLayer`
 
-    def content_at(self, positions: Tensor) -> AttentionInputs:
-        """Returns the inputs of the content stream at `positions` [B, Q]: h[z_t] attends to h[z_<=t]."""
-        return self._inputs(positions, sees_self=True)
+    def kv_states(self, streams: Tensor, memory: Tensor | None) -> list[Tensor]:
+        """Returns what both streams attend to (section 2.4): the memory, if there is one, and h."""
+        content = streams[:, : self.seq_len]
+        if self.memory_is_previous_row:  # a layer needs only the layer below, so all segments can run at once
+            memory = ops.roll(content, 1, axis=0)
+        return [content] if memory is None else [ops.stop_gradient(memory), content]
 
-    def query_at(self, positions: Tensor) -> AttentionInputs:
-        """Returns the inputs of the query stream at the targets [B, P]: g[z_t] attends to h[z_<t]."""
-        return self._inputs(positions, sees_self=False)
+    def requested_queries(self, streams: Tensor) -> tuple[Tensor, list[AttentionInputs]]:
+        """Returns the hidden states and groups of only those queries whose outputs the inputs ask for."""
+
+        def content_at(positions: Tensor) -> tuple[Tensor, list[AttentionInputs]]:
+            gathered = ops.take_along_axis(streams, positions[..., None], axis=1)
+            return gathered, [self._inputs(positions, sees_self=True)]
+
+        hidden_states, groups = streams, self.groups
+        if "queries" in self.inputs:
+            hidden_states, groups = streams[:, self.seq_len :], self.groups[-1:]
+        elif "positions" in self.inputs:
+            hidden_states, groups = content_at(self.inputs["positions"])
+        if "summary_position" not in self.inputs:
+            return hidden_states, groups
+        summary, summary_groups = content_at(self.inputs["summary_position"])
+        return ops.concatenate([hidden_states, summary], axis=1), groups + summary_groups
 
     def _consecutive(self, start: int, stop: int) -> AttentionInputs:
         positions = ops.arange(start, stop, dtype="int32")[None]
-        full = self.content_at(positions)
+        full = self._inputs(positions, sees_self=True)
         key_len = self.memory_len + stop
         return AttentionInputs(
             full.attention_mask[..., :key_len],
@@ -90,6 +86,7 @@ class AttentionContext:
         )
 
     def _inputs(self, positions: Tensor, *, sees_self: bool) -> AttentionInputs:
+        """Returns the group at `positions` [B, Q]. h[z_t] attends to h[z_<=t], and g[z_t] to h[z_<t]."""
         is_self = ops.equal(positions[..., None], ops.arange(self.seq_len, dtype="int32"))
         text = self.padding_mask[:, None, :]
         if self.ranks is not None:
@@ -106,11 +103,11 @@ class AttentionContext:
         return AttentionInputs(attention_mask, self._other_segment(positions), positions)
 
     def _other_segment(self, positions: Tensor) -> Tensor | None:
-        if self.segment_ids is None:
+        if (segment_ids := self.inputs.get("segment_ids")) is None:
             return None
-        query_segments = ops.take_along_axis(self.segment_ids, positions, axis=1)
+        query_segments = ops.take_along_axis(segment_ids, positions, axis=1)
         in_memory = ops.zeros_like(self.memory_mask, "int32")  # it counts as segment 0
-        key_segments = ops.concatenate([in_memory, self.segment_ids], axis=1)
+        key_segments = ops.concatenate([in_memory, segment_ids], axis=1)
         return ops.not_equal(query_segments[:, :, None], key_segments[:, None, :])
 
 

@@ -16,7 +16,7 @@ STEPS = [
     ("pretraining.Task", "PretrainingTask"),
     ("outputs = self.model", "LanguageModel"),
     ("outputs = self.backbone", "XLNet"),
-    ("hidden_states = apply(block", "TwoStreamBlock"),
+    ("streams = block", "TwoStreamBlock"),
     ("attended = self.attention", "RelativeAttention"),
     ("self.attend", "attend"),
 ]

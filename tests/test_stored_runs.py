@@ -38,14 +38,14 @@ def settings_of(prefix):
 def masks_for_each_direction(monkeypatch):
     """These runs drew a dropout mask for each direction's distances, where both now share one."""
 
-    def embeddings(context, options, seed):
-        pos_emb = relative_position_embeddings(context, XLNetOptions(), None)
-        is_cosine = np.repeat([0, 1], context.config.d_model // 2).astype("float32")
+    def embeddings(config, options, seq_len, key_len, seed):
+        pos_emb = relative_position_embeddings(config, XLNetOptions(), seq_len, key_len, None)
+        is_cosine = np.repeat([0, 1], config.d_model // 2).astype("float32")
         directions = [pos_emb + is_cosine, (pos_emb + is_cosine) * (2 * is_cosine - 1)]
         pos_emb = keras.ops.concatenate(directions[: 1 + options.bi_data])
         return kernels.dropout(pos_emb, options.dropout, seed, "distances") - is_cosine
 
-    monkeypatch.setattr("xlnet.modeling.backbone.relative_position_embeddings", embeddings)
+    monkeypatch.setattr("xlnet.modeling.streams.relative_position_embeddings", embeddings)
     monkeypatch.setattr(
         RelativeAttention,
         "position_keys",

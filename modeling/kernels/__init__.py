@@ -1,5 +1,6 @@
 """Compiler workarounds. Each function computes the plain formula in its docstring, in less time or memory."""
 
+# ruff: noqa: F401
 from xlnet.modeling.kernels.gathers import relative_scores, take_positions
 from xlnet.modeling.kernels.hashing import dropout, fold_in, random_bits
 from xlnet.modeling.kernels.lookups import lookup, measuring_lookups
@@ -19,27 +20,4 @@ from xlnet.modeling.kernels.matmuls import (
     matmul_transposed,
     project_keys_last,
 )
-from xlnet.modeling.kernels.tracing import SharedTrace
-
-__all__ = [
-    "SharedTrace",
-    "activated_linear",
-    "dropout",
-    "fold_in",
-    "forward_only",
-    "fusion_barrier",
-    "linear",
-    "linear_transposed",
-    "log_softmax_at",
-    "lookup",
-    "masked_softmax",
-    "matmul",
-    "matmul_transposed",
-    "measuring_lookups",
-    "project_keys_last",
-    "random_bits",
-    "relative_scores",
-    "standardized",
-    "take_positions",
-    "weighted_values",
-]
+from xlnet.modeling.kernels.tracing import RepeatedLayer

@@ -7,7 +7,7 @@ from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.matmuls import matmul, with_gradient
-from xlnet.modeling.streams import AttentionInputs
+from xlnet.modeling.masks import AttentionInputs
 
 
 def take_positions(hidden_states: Tensor, positions: Tensor) -> Tensor:

@@ -20,9 +20,9 @@ def dropout(x: Tensor, rate: float, seed: Tensor | None, name: str) -> Tensor:
 
     Args:
         x: The values.
-        rate: The share of them to drop.
+        rate: The fraction of them to drop.
         seed: An integer scalar, or None for no dropout.
-        name: Tells apart the calls that share a seed. Changing it changes the masks of resumed runs.
+        name: Tells apart the calls that share a seed.
     """
     if seed is None or rate == 0:
         return x

@@ -4,16 +4,13 @@ The release takes each looked-up row as a gradient of its own, before those of e
 gradient has lost that, so the lookup hands its squared norm back as the gradient of a scalar, the probe.
 """
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
-
 from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.matmuls import with_saved_gradient
+from xlnet.scopes import Scope, Scoped
 
-_PROBE: contextvars.ContextVar[Tensor] = contextvars.ContextVar("probe", default=None)
+_PROBE = Scoped()
 
 
 def lookup(table: Tensor, ids: Tensor) -> Tensor:
@@ -27,11 +24,6 @@ def lookup(table: Tensor, ids: Tensor) -> Tensor:
     return measured(rows, probe)
 
 
-@contextlib.contextmanager
-def measuring_lookups(probe: Tensor) -> Iterator[None]:
+def measuring_lookups(probe: Tensor) -> Scope:
     """Gives `probe`, as its gradient, the squared norm of the gradients of the rows looked up in the block."""
-    token = _PROBE.set(probe)
-    try:
-        yield
-    finally:
-        _PROBE.reset(token)
+    return _PROBE.set_to(probe)

@@ -4,17 +4,16 @@ The gradient of `y` in `x @ y` is `x^T @ upstream`. XLA's fast CPU kernels take 
 matmul would run on a slower one, in bfloat16 many times slower. On a CPU we transpose it in memory instead.
 """
 
-import contextlib
-import contextvars
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 from keras import ops
 
 from xlnet.modeling import Tensor
+from xlnet.scopes import Scope, Scoped
 
-_IS_FORWARD_ONLY = contextvars.ContextVar("is_forward_only", default=False)
+_IS_FORWARD_ONLY = Scoped()
 
 
 def matmul(x: Tensor, y: Tensor) -> Tensor:
@@ -71,14 +70,9 @@ def fusion_barrier(x: Tensor) -> Tensor:
     return ops.where(ops.abs(x) < math.inf, x, math.nan) if is_on_cpu() else x
 
 
-@contextlib.contextmanager
-def forward_only() -> Iterator[None]:
+def forward_only() -> Scope:
     """Leaves the custom gradients out of graphs traced in the block, so that they load anywhere."""
-    token = _IS_FORWARD_ONLY.set(True)
-    try:
-        yield
-    finally:
-        _IS_FORWARD_ONLY.reset(token)
+    return _IS_FORWARD_ONLY.set_to(True)
 
 
 def with_gradient(forward: Callable[..., Tensor], backward: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -1,64 +1,43 @@
-"""One trace for all layers. It would take half a minute to trace and differentiate Base's one by one."""
+"""Lets an engine trace one layer for all, and the backward pass compute a layer again."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
 
 from xlnet.modeling import Tensor
+from xlnet.modeling.kernels.hashing import fold_in
+from xlnet.scopes import LAYER_TRACER
 
-_FEWEST_TENSORFLOW_LAYERS = 3  # splitting a trace costs about as much as making another
 
+class RepeatedLayer(keras.Layer):
+    """One of `count` layers that differ only in the values of their weights."""
 
-class SharedTrace:
-    """`SharedTrace(layers, **constants)(layer, x, kv_states, seed=seed)` calls `layer` with all of these arguments.
-
-    Args:
-        layers: They differ in nothing but the values of their weights, and their output has the shape of `x`.
-        recompute: Whether the backward pass runs a layer again, rather than keep its activations.
-        **constants: The arguments that all layers share. They get no gradient.
-    """
-
-    def __init__(self, layers: Sequence[keras.Layer], *, recompute: bool = False, **constants: Any) -> None:
-        self._layers, self._recompute, self._constants = layers, recompute, constants
-        self._traced: Callable[..., Tensor] | None = None
+    def __init__(self, *, name: str, count: int, recompute: bool) -> None:
+        super().__init__(name=name)
+        self.count, self.recompute = count, recompute
 
     def __call__(
-        self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], *, seed: Tensor | None
+        self, streams: Tensor, memory: Tensor | None, context: Any, seed: Tensor, *, is_last: bool = False
     ) -> Tensor:
-        if keras.backend.backend() == "jax":
-            return self._on_jax(layer, x, kv_states, seed)
-        apply = functools.partial(self._on_tensorflow, layer, seed=seed)
-        return (keras.remat(apply) if self._recompute else apply)(x, kv_states)
+        """Returns `call` of these arguments, with dropout masks that are this layer's own."""
+        call = functools.partial(super().__call__, context=context, is_last=is_last)
+        seed, inputs = fold_in(seed, self.name), [streams] if memory is None else [streams, memory]
 
-    def _on_jax(self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], seed: Tensor | None) -> Tensor:
-        from xlnet.modeling.kernels import tracing_jax
+        def pure(seed: Tensor, *tensors: Tensor) -> Tensor:
+            with keras.StatelessScope(zip(self.weights, tensors[len(inputs) :], strict=True)):
+                return call(*tensors[: len(inputs)], seed=seed)
 
-        if not tracing_jax.is_traced(x):
-            return layer(x, kv_states, seed=seed, **self._constants)
-        self._traced = self._traced or tracing_jax.traced(self._run, recompute=self._recompute)
-        return self._traced(self._constants, seed, x, *(weight.value for weight in layer.weights), *kv_states)
+        def run(seed: Tensor, *tensors: Tensor) -> Tensor:
+            return self._recomputed(functools.partial(pure, seed))(*tensors)
 
-    def _on_tensorflow(
-        self, layer: keras.Layer, x: Tensor, kv_states: list[Tensor], *, seed: Tensor | None
-    ) -> Tensor:
-        from xlnet.modeling.kernels import tracing_tensorflow as graphs
+        # A trace holds the context's tensors, so it is kept there.
+        if (trace := LAYER_TRACER.get()) and is_last not in context.traces:
+            context.traces[is_last] = trace(run, 1 if is_last else self.count - 1)
+        if traced := context.traces.get(is_last):
+            return traced(seed, *inputs, *(weight.value for weight in self.weights))
+        return self._recomputed(functools.partial(call, seed=seed))(*inputs)
 
-        if (
-            seed is None
-            or len(self._layers) < _FEWEST_TENSORFLOW_LAYERS
-            or not graphs.is_graph_with_gradients()
-        ):
-            return layer(x, kv_states, seed=seed, **self._constants)
-        inputs = [seed, x, *map(graphs.value_of, layer.weights), *kv_states]
-        self._traced = self._traced or graphs.traced_with_gradient(
-            functools.partial(self._run, self._constants), inputs
-        )
-        return self._traced(*inputs)
-
-    def _run(self, constants: dict[str, Any], seed: Tensor, x: Tensor, *others: Tensor) -> Tensor:
-        layer = self._layers[0]
-        weights, kv_states = others[: len(layer.weights)], others[len(layer.weights) :]
-        with keras.StatelessScope(zip(layer.weights, weights, strict=True)):
-            return layer(x, list(kv_states), seed=seed, **constants)
+    def _recomputed(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return keras.remat(function) if self.recompute else function

@@ -1,4 +1,4 @@
-"""A deep model's layers share one trace in a graph, and run one by one outside it."""
+"""A deep model's layers share one trace in an engine's graph, and run one by one outside it."""
 
 import keras
 import numpy as np
@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tests.helpers.models import random_ids, tiny_backbone, tiny_config, tiny_language_model
 from tests.helpers.reference_cases import GRADIENT_TOLERANCE, assert_close
+from xlnet import engines
 from xlnet.modeling.block import TwoStreamBlock
 from xlnet.modeling.language_model import log_probabilities
 
@@ -26,11 +27,12 @@ def loss_and_gradients_of(untie_r=True, **options):
     model = tiny_language_model(tiny_config(n_layer=4, untie_r=untie_r), bi_data=True, reuse_len=4, **options)
 
     def compute(inputs, seed):
-        with tf.GradientTape() as tape:
+        def mean_loss(_):
             loss = -tf.reduce_mean(log_probabilities(model(inputs, seed=seed)["logits"], random_ids(2, 2)))
-        return loss, list(
-            map(tf.convert_to_tensor, tape.gradient(loss, [each.value for each in model.weights]))
-        )
+            return loss, loss
+
+        loss, _, gradients = engines.local().gradients(mean_loss, tf.zeros(()), model.weights, ())
+        return loss, gradients
 
     return compute
 

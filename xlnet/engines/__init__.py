@@ -20,7 +20,7 @@ def connect(config: DeviceConfig) -> Engine:
 
 
 def connect_one(config: DeviceConfig | None = None) -> Engine:
-    """Sets up the first accelerator or else the CPU, for work that isn't shared out, and returns its engine."""
+    """Sets up the first accelerator or else the CPU, for work on one device, and returns its engine."""
     load(config).set_up(config or DeviceConfig())
     return _warned(local())
 

@@ -1,7 +1,7 @@
 """What an engine gives to the steps, which are written once, in Keras ops on variables.
 
 TensorFlow runs a step on each replica's part of the batch, and sums over the replicas where the step says so.
-JAX runs it on the whole batch, as if on one device, and its compiler shares the work out.
+JAX runs it on the whole batch, as if on one device, and its compiler shards the work.
 """
 
 import abc
@@ -9,18 +9,18 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.errors import InputError
 
-MAX_SAVED_BYTES = (
-    32 << 30
-)  # of recurrent state, which passes through one host. The paper's recipe has 309 GB.
+# Recurrent state passes through one host on its way to a checkpoint. The paper's recipe has 309 GB.
+MAX_SAVED_BYTES = 32 << 30
 
 Variable: TypeAlias = Any  # a keras.Variable or, on TensorFlow, a tf.Variable
+Variables: TypeAlias = Sequence[Variable]
 Function: TypeAlias = Callable[..., Any]
 
 
@@ -51,9 +51,8 @@ class RecurrentState(abc.ABC):
     variables: dict[str, Variable]
 
     def __init__(self, initial: Tensors, replicas: int) -> None:
-        self.can_be_saved = (
-            4 * replicas * sum(math.prod(value.shape) for value in initial.values()) <= MAX_SAVED_BYTES
-        )
+        floats = replicas * sum(math.prod(value.shape) for value in initial.values())
+        self.can_be_saved = 4 * floats <= MAX_SAVED_BYTES
 
     @abc.abstractmethod
     def read(self) -> Tensors:
@@ -84,13 +83,15 @@ class Engine(abc.ABC):
     hosts: int = 1
     processes: int = 1  # one of TensorFlow's drives a whole pod, and JAX has one on each host
     is_chief: bool = True  # only the chief writes files
+    tpu_steps_per_call: ClassVar[float] = math.inf
+    compiles_every_shape: ClassVar[bool] = False  # even in `trace`, so that batches should come in few shapes
 
     # Devices.
 
     def replica_batch_size(self, batch_size: int) -> int:
         if batch_size % self.replicas:
             raise InputError(
-                f"a batch of {batch_size} examples can't be shared evenly by {self.replicas} devices; "
+                f"a batch of {batch_size} examples can't be split evenly among {self.replicas} devices; "
                 f"make the batch size a multiple of {self.replicas}."
             )
         return batch_size // self.replicas
@@ -107,11 +108,6 @@ class Engine(abc.ABC):
         self.from_all_workers(0)
 
     # Variables.
-
-    @property
-    def state_shards(self) -> int:
-        """The number of parts that the weights and moments are cut into."""
-        return 1
 
     @abc.abstractmethod
     def scope(self) -> contextlib.AbstractContextManager[Any]:
@@ -151,7 +147,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def gradients(
-        self, function: Function, x: Tensor, trained: Sequence[Variable], frozen: Sequence[Variable]
+        self, function: Function, x: Tensor, trained: Variables, frozen: Variables
     ) -> tuple[Any, Tensor, list[Tensor]]:
         """For a `function(x)` that returns a scalar and more, returns the latter and the scalar's dense gradients.
 
@@ -162,9 +158,9 @@ class Engine(abc.ABC):
     def loop(self, count: int, body: Function, carried: Any) -> Any:
         """Applies `carried = body(index, carried)`, strictly in turn, so that one pass's memory is in use."""
 
-    @abc.abstractmethod
     def compile_part(self, function: Function) -> Function:
-        """Returns a part of a step, which is compiled once for each shape."""
+        """Returns a part of a step, compiled once for each shape, unless the whole step is one program."""
+        return function
 
     @abc.abstractmethod
     def compile_update(self, rule: Function) -> Function:
@@ -175,43 +171,32 @@ class Engine(abc.ABC):
     @property
     def max_steps_per_call(self) -> float:
         """A call to a TPU is costly. Elsewhere, one step a call keeps progress and signals prompt."""
-        return 1
+        return self.tpu_steps_per_call if self.kind == "TPU" else 1
 
     @abc.abstractmethod
-    def compile_training(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
-    ) -> TrainSteps:
+    def compile_training(self, step: Function, read: Variables, assigned: Variables) -> TrainSteps:
         """For `step(batch, number, requests)`, returns `steps(batches, first, count, requests)`."""
 
     @abc.abstractmethod
     def compile_prediction(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
+        self, step: Function, read: Variables, assigned: Variables
     ) -> Callable[[Any], Arrays]:
         """For `step(batch)`, returns the function that gives every worker the outputs of the whole batch."""
 
     @abc.abstractmethod
-    def compile(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
-    ) -> Function:
+    def compile(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         """Returns a function for one device, which XLA compiles for each shape."""
 
     @abc.abstractmethod
-    def trace(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
-    ) -> Function:
+    def trace(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         """Returns a function of a batch for one device, in the form that is ready soonest for new shapes."""
 
     @property
     def can_compile(self) -> bool:
         return True
 
-    @property
-    def compiles_every_shape(self) -> bool:
-        """Whether even `trace` does, so that batches should come in few shapes."""
-        return False
-
     @abc.abstractmethod
-    def planned_bytes(self, function: Function, read: Sequence[Variable], *arguments: Any) -> int | None:
+    def planned_bytes(self, function: Function, read: Variables, *arguments: Any) -> int | None:
         """Compiles a function for one device here, and returns the bytes of all its buffers, if XLA tells."""
 
     @abc.abstractmethod

@@ -1,7 +1,5 @@
 """Settings of the process that make steps on a CPU faster or leaner. What the user's environment says is kept."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
@@ -26,9 +24,8 @@ def set_tensorflow_defaults() -> None:
     """These are read once, so call this before TensorFlow runs an op."""
     # By default a step's working memory goes back to the system, and the next step faults it in again.
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
-    os.environ.setdefault(
-        "TF_CPU_BFC_MEM_LIMIT_IN_MB", str(3 * heap.physical_bytes() >> 20)
-    )  # reserved, not touched
+    reserved = 3 * heap.physical_bytes()  # but not touched
+    os.environ.setdefault("TF_CPU_BFC_MEM_LIMIT_IN_MB", str(reserved >> 20))
     stated = os.environ.get("XLA_FLAGS", "").strip()
     if stated[:1] in "-":  # it may also name a file
         ours = [f"--{name}={str(value).lower()}" for name, value in xla_options().items()]

@@ -44,24 +44,21 @@ def attention_maps(runner: KerasRunner, example: dict[str, list[int]]) -> Attent
     """Runs the content stream block by block, and returns each block's attention."""
     from keras import ops
 
-    from xlnet.modeling.positions import relative_position_embeddings
     from xlnet.modeling.streams import AttentionContext
 
     backbone = runner.backbone
     inputs = {name: ops.array([ids], "int32") for name, ids in example.items()}
-    context = AttentionContext(inputs, backbone.config, reuse_len=0)
-    (group,) = context.content_groups()
+    context = AttentionContext(inputs, backbone.config, backbone.options, backbone.compute_dtype, seed=None)
     h = backbone(inputs, depth=0)["hidden"]
-    pos_emb = ops.cast(relative_position_embeddings(context, backbone.options, seed=None), h.dtype)
     layers = []
     for block in backbone.blocks:
-        attention = block.attention
-        outputs = attention.attend(attention.queries(h), attention.keys_and_values([h], pos_emb), group, None)
+        kv = block.attention.keys_and_values([h], context.pos_emb)
+        outputs = block.attention.attend(block.attention.queries(h), kv, context.groups[0], seed=None)
         maps = {"probabilities": np.asarray(outputs.probs)[0]}
         for name in ("content", "position", "segment"):
             term = np.asarray(ops.cast(getattr(outputs, name), "float32"))[0]
             maps[name] = term - term.mean(axis=-1, keepdims=True)
         layers.append(maps)
-        h = block(h, [h], pos_emb, groups=[group], seed=None)
+        h = block(h, None, context, seed=None)
     stacked = {name: np.stack([layer[name] for layer in layers]) for name in layers[0]}
     return AttentionMaps(runner.tokenizer.pieces(example["token_ids"]), **stacked)

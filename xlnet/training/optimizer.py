@@ -30,11 +30,11 @@ class OptimizerConfig:
         None, "Passes over the data, in place of `train_steps`.", 0, essential=True
     )
     warmup_steps: int = setting(0, "Steps over which the rate rises from 0.", 0, essential=True)
-    warmup_ratio: float | None = setting(None, "The same, as a share of all steps.", 0, 1, essential=True)
+    warmup_ratio: float | None = setting(None, "The same, as a fraction of all steps.", 0, 1, essential=True)
     decay_method: str = setting(
         "poly", "The rate then falls in a line, or on a half cosine.", choices=("poly", "cos")
     )
-    min_lr_ratio: float | None = setting(None, "The last rate, as a share of the peak.", 0, 1)
+    min_lr_ratio: float | None = setting(None, "The last rate, as a fraction of the peak.", 0, 1)
     clip: float = setting(1.0, "The largest global norm of the gradient; 0 turns clipping off.", 0)
     weight_decay: float = setting(0.0, "If above 0, adam also drops its bias correction, as BERT's does.", 0)
     adam_epsilon: float | None = setting(None, "Added to the root of Adam's second moment.", 0)
@@ -54,7 +54,7 @@ class OptimizerConfig:
             raise InputError("`warmup_steps` and `warmup_ratio` don't go together; leave one out.")
 
     def in_steps(self, steps_per_epoch: float) -> "OptimizerConfig":
-        """Returns the same schedule, with epochs and shares turned into steps."""
+        """Returns the same schedule, with epochs and fractions turned into steps."""
         steps = self.train_steps or max(
             1, math.ceil(round((self.num_train_epochs or 0) * steps_per_epoch, 6))
         )
@@ -106,7 +106,7 @@ class Optimizer:
         self.weights = {name: weight for name, weight in weights.items() if not weight.frozen}
         if config.optimizer == "muon" and not any(map(self._takes_muon, self.weights.values())):
             raise InputError(
-                "`optimizer=muon` moves the matrices of XLNet's layers, and this run trains none. Use adam."
+                "`optimizer=muon` updates the matrices of XLNet's layers, and this run trains none. Use adam."
             )
         self.slots = {
             f"{slot}/{name}": engine.variable(tuple(weight.variable.shape))

@@ -95,6 +95,6 @@ def _compile(train_step: TrainStep, batch: Tensors, batch_size: int) -> int | No
         buffers := engine.planned_bytes(train_step.compute_gradients, weights, batch, state, np.uint32(0))
     ):
         return None
-    moments = _size(train_step.variables.values()) // engine.state_shards
+    moments = _size(train_step.variables.values()) // (engine.replicas if train_step.run.shard_state else 1)
     summed_gradients = _size(train_step.optimizer.variables) if parts > 1 else 0
     return buffers + 4 * (moments + summed_gradients + _size(state.values()) * (parts - 1))

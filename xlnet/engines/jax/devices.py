@@ -23,14 +23,11 @@ def connect(config: DeviceConfig) -> JaxEngine:
             "`strategy` is TensorFlow's, and Keras runs on JAX. Leave it out to use all devices."
         )
     set_up(config)
-    jax.config.update(
-        "jax_cpu_enable_async_dispatch", False
-    )  # only the main thread's heap can keep a step's memory
+    # Only the main thread's heap can keep a step's memory.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if config.dry_run:
-        planned = config.planned_devices(_kind(), jax.local_device_count())
-        return JaxEngine(
-            placement=Placement.on(jax.local_devices()[:1], shard_state=config.shard_state), **planned
-        )
+        placement = Placement.on(jax.local_devices()[:1], shard_state=config.shard_state)
+        return JaxEngine(placement=placement, **config.planned_devices(_kind(), jax.local_device_count()))
     if config.num_core_per_host and jax.config.values["jax_num_cpu_devices"] < config.num_core_per_host:
         # Virtual devices let a command that is written for several GPUs run as it is.
         with contextlib.suppress(RuntimeError):  # JAX has started

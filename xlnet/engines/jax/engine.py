@@ -12,17 +12,18 @@ import numpy as np
 
 from xlnet.arrays import Arrays, Tensors
 from xlnet.engines import heap
-from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, host_slots
+from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, Variables, host_slots
 from xlnet.engines.jax.placement import Placement, gathered, placed
 from xlnet.engines.jax.program import Program, device_errors, with_values
 from xlnet.engines.jax.recurrent_state import ShardedState
 from xlnet.errors import InputError
 
-TPU_STEPS_PER_CALL = 16  # they are queued without waiting, so the TPU is idle only between calls
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class JaxEngine(Engine):
+    tpu_steps_per_call = 16  # they are queued without waiting, so the TPU is idle only between calls
+    compiles_every_shape = True
+
     placement: Placement
     _fills: MutableMapping[Any, jax.Array] = dataclasses.field(
         default_factory=weakref.WeakValueDictionary, compare=False
@@ -31,20 +32,13 @@ class JaxEngine(Engine):
     def distribute(self, read: Function, batch_size: int, **arguments: Any) -> Iterable[Any]:
         slots = host_slots(batch_size, jax.process_index(), jax.process_count())
         for batch in read(batch_size=batch_size, slots=slots, **arguments):
-            yield {
-                name: self.placement.from_hosts(_in_32_bits(name, np.asarray(value)))
-                for name, value in batch.items()
-            }
+            yield {name: self.placement.from_hosts(_in_32_bits(name, value)) for name, value in batch.items()}
 
     @device_errors()
     def from_all_workers(self, number: int) -> set[int]:
         if self.processes == 1:
             return {number}
         return set(gathered(self.placement.from_each_device(np.int32(number))).tolist())
-
-    @property
-    def state_shards(self) -> int:
-        return self.replicas if self.placement.shard_state else 1
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """Variables begin in the host's memory, since one device may have no room for them all."""
@@ -80,7 +74,7 @@ class JaxEngine(Engine):
         return self.placement.whole(x)
 
     def gradients(
-        self, function: Function, x: jax.Array, trained: Sequence[Variable], frozen: Sequence[Variable]
+        self, function: Function, x: jax.Array, trained: Variables, frozen: Variables
     ) -> tuple[Any, jax.Array, list[jax.Array]]:
         constants = [variable.value for variable in frozen]
 
@@ -95,27 +89,17 @@ class JaxEngine(Engine):
     def loop(self, count: int, body: Function, carried: Any) -> Any:
         return jax.lax.fori_loop(0, count, body, carried)
 
-    def compile_part(self, function: Function) -> Function:
-        """The whole step is one program."""
-        return function
-
     def compile_update(self, rule: Function) -> Function:
         traced_once_a_shape = jax.jit(rule)
 
-        def update(variables: Sequence[Variable], *arguments: Any) -> None:
+        def update(variables: Variables, *arguments: Any) -> None:
             values = traced_once_a_shape([variable.value for variable in variables], *arguments)
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
 
         return update
 
-    @property
-    def max_steps_per_call(self) -> float:
-        return TPU_STEPS_PER_CALL if self.kind == "TPU" else 1
-
-    def compile_training(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
-    ) -> TrainSteps:
+    def compile_training(self, step: Function, read: Variables, assigned: Variables) -> TrainSteps:
         def one_step(batch: Tensors, number: jax.Array, requests: jax.Array) -> StepResult:
             return step(batch, number, requests.sum(axis=0))
 
@@ -135,40 +119,34 @@ class JaxEngine(Engine):
         return steps
 
     def compile_prediction(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
+        self, step: Function, read: Variables, assigned: Variables
     ) -> Callable[[Any], Arrays]:
         program = self._whole_step(step, read, assigned)
         return device_errors()(lambda batch: jax.device_get(program(batch)))
 
-    def _whole_step(self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]) -> Function:
+    def _whole_step(self, step: Function, read: Variables, assigned: Variables) -> Function:
         return heap.trimmed_as_it_grows()(Program(step, read, assigned, self.placement).__call__)
 
-    def compile(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
-    ) -> Function:
+    def compile(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         program = Program(function, read, assigned, self.placement)
         return device_errors()(lambda *arguments: jax.block_until_ready(program(*arguments)))
 
     trace = compile
 
-    @property
-    def compiles_every_shape(self) -> bool:
-        return True
-
-    def planned_bytes(self, function: Function, read: Sequence[Variable], *arguments: Any) -> int | None:
+    def planned_bytes(self, function: Function, read: Variables, *arguments: Any) -> int | None:
         program = Program(function, read, (), self.placement)
         shapes = [jax.ShapeDtypeStruct(variable.shape, variable.dtype) for variable in read]
-        plan = (
-            program.jitted.lower([], shapes, *jax.tree.map(np.asarray, arguments)).compile().memory_analysis()
-        )
+        lowered = program.jitted.lower([], shapes, *jax.tree.map(np.asarray, arguments))
+        plan = lowered.compile().memory_analysis()
         return plan and plan.argument_size_in_bytes + plan.output_size_in_bytes + plan.temp_size_in_bytes
 
     def profiling(self, folder: str) -> contextlib.AbstractContextManager[Any]:
         return jax.profiler.trace(folder)
 
 
-def _in_32_bits(name: str, array: np.ndarray) -> np.ndarray:
+def _in_32_bits(name: str, value: Any) -> np.ndarray:
     """JAX would cut larger integers short in silence."""
+    array = np.asarray(value)
     narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
     if array.dtype.kind in "iu" and not np.array_equal(narrow, array):
         raise InputError(

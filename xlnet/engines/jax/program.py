@@ -10,10 +10,12 @@ import jax
 import keras
 
 from xlnet.engines import cpu_tuning
-from xlnet.engines.base import Function, Variable
+from xlnet.engines.base import Function, Variables
 from xlnet.engines.jax.placement import Placement, placed
 from xlnet.engines.jax.recurrent_state import BatchVariable
+from xlnet.engines.jax.shared_trace import shared_trace
 from xlnet.errors import AccessError, InputError
+from xlnet.scopes import LAYER_TRACER
 
 _REMEDY = "or run it with KERAS_BACKEND=tensorflow"
 
@@ -34,7 +36,7 @@ class Program:
     """A call doesn't wait for the devices. The assigned variables are updated in place, and results are replicated."""
 
     def __init__(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable], placement: Placement
+        self, function: Function, read: Variables, assigned: Variables, placement: Placement
     ) -> None:
         self._function, self._assigned, self._variables = function, assigned, [*assigned, *read]
         self._placement = placement
@@ -74,13 +76,14 @@ class Program:
         with (
             _KnownVariables(zip(self._variables, [*assigned, *read], strict=True)),
             _without_tensorflow(),
+            LAYER_TRACER.set_to(shared_trace),
         ):
             result = self._function(*arguments)
             return [variable.value for variable in self._assigned], result
 
 
 @contextlib.contextmanager
-def with_values(variables: Sequence[Variable], values: Sequence[jax.Array]) -> Iterator[None]:
+def with_values(variables: Variables, values: Sequence[jax.Array]) -> Iterator[None]:
     """Gives the variables these values in the block. JAX would lose an assignment there, so that is refused."""
     with _KnownVariables(zip(variables, values, strict=True)) as scope:
         before = dict(scope.state_mapping)

@@ -2,7 +2,6 @@
 
 import jax
 import keras
-import numpy as np
 
 from xlnet.arrays import Arrays, Tensors
 from xlnet.engines.base import RecurrentState
@@ -17,8 +16,10 @@ class ShardedState(RecurrentState):
     def __init__(self, placement: Placement, initial: Tensors) -> None:
         super().__init__(initial, placement.mesh.size)
         self._placement = placement
-        self._replica_shapes = {name: tuple(value.shape) for name, value in initial.items()}
-        self.variables = {name: BatchVariable(self._zeros(name), trainable=False) for name in initial}
+        self.variables = {}
+        for name, value in initial.items():
+            shape = (value.shape[0] * placement.mesh.size, *value.shape[1:])
+            self.variables[name] = BatchVariable(self._zeros(shape), trainable=False)
 
     def read(self) -> Tensors:
         return {name: variable.value for name, variable in self.variables.items()}
@@ -30,13 +31,8 @@ class ShardedState(RecurrentState):
         self.write({name: placed(values[name], self._placement.by_example) for name in self.variables})
 
     def clear(self) -> None:
-        self.write({name: self._zeros(name) for name in self.variables})
+        self.write({name: self._zeros(variable.shape) for name, variable in self.variables.items()})
 
-    def _zeros(self, name: str) -> jax.Array:
-        """No host could hold all of a pod's."""
-        rows, *others = shape = self._replica_shapes[name]
-        return jax.make_array_from_callback(
-            (rows * self._placement.mesh.size, *others),
-            self._placement.by_example,
-            lambda _: np.zeros(shape, np.float32),
-        )
+    def _zeros(self, shape: tuple[int, ...]) -> jax.Array:
+        """Each device makes its own rows. No host could hold all of a pod's."""
+        return jax.numpy.zeros(shape, "float32", device=self._placement.by_example)

@@ -20,30 +20,25 @@ def connect(config: DeviceConfig) -> TensorFlowEngine:
         )
     if config.shard_state:
         raise InputError("only the JAX engine has `shard_state`. Set `backend=jax`, or leave it out.")
-    return dataclasses.replace(_connect(config), jit_compile=config.jit_compile)
+    if not config.use_tpu:
+        set_up(config)
+    kind = _local_kind()
+    if config.dry_run:
+        engine = TensorFlowEngine(**config.planned_devices(kind, len(tf.config.get_visible_devices(kind))))
+    else:
+        engine = _described(config.strategy or _strategy(config, kind), kind)
+    return dataclasses.replace(engine, jit_compile=config.jit_compile)
 
 
 def set_up(config: DeviceConfig) -> None:
-    gpus.set_up(tf32=config.tf32)
+    """`tf32` only allows it, so a program that has turned TF32 off keeps it off."""
+    gpus.grow_memory()
+    if not config.tf32:
+        tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def local() -> TensorFlowEngine:
     return TensorFlowEngine(kind=_local_kind())
-
-
-def _connect(config: DeviceConfig) -> TensorFlowEngine:
-    if not config.use_tpu:
-        set_up(config)
-    kind = _local_kind()
-    if config.strategy:
-        return _described(config.strategy, kind)
-    if config.dry_run:
-        return TensorFlowEngine(**config.planned_devices(kind, len(tf.config.get_visible_devices(kind))))
-    if config.use_tpu:
-        return _connect_to_tpu(config)
-    if kind == "CPU":
-        cpu_tuning.set_tensorflow_defaults()
-    return _join_workers(kind) if os.environ.get("TF_CONFIG") else _on_this_machine(kind, config)
 
 
 def _local_kind() -> str:
@@ -61,15 +56,21 @@ def _described(strategy: tf.distribute.Strategy, kind: str) -> TensorFlowEngine:
     return engine
 
 
-def _on_this_machine(kind: str, config: DeviceConfig) -> TensorFlowEngine:
+def _strategy(config: DeviceConfig, kind: str) -> tf.distribute.Strategy:
+    if config.use_tpu:
+        return _connect_to_tpu(config)
+    if kind == "CPU":
+        cpu_tuning.set_tensorflow_defaults()
+    if os.environ.get("TF_CONFIG"):
+        return _join_workers()
     names = _gpus(config.num_core_per_host) if kind == "GPU" else _cpus(config.num_core_per_host or 1)
     if len(names) == 1:
-        return TensorFlowEngine(kind=kind)
+        return tf.distribute.get_strategy()
     reduction = tf.distribute.ReductionToOneDevice() if kind == "CPU" else None
-    return _described(tf.distribute.MirroredStrategy(names, cross_device_ops=reduction), kind)
+    return tf.distribute.MirroredStrategy(names, cross_device_ops=reduction)
 
 
-def _connect_to_tpu(config: DeviceConfig) -> TensorFlowEngine:
+def _connect_to_tpu(config: DeviceConfig) -> tf.distribute.Strategy:
     try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(
             tpu=config.tpu or config.master or os.environ.get("TPU_NAME") or "local",
@@ -78,7 +79,7 @@ def _connect_to_tpu(config: DeviceConfig) -> TensorFlowEngine:
         )
         tf.config.experimental_connect_to_cluster(resolver)
         tf.tpu.experimental.initialize_tpu_system(resolver)
-        return _described(tf.distribute.TPUStrategy(resolver), "TPU")
+        return tf.distribute.TPUStrategy(resolver)
     except (ValueError, RuntimeError, ImportError, OSError, tf.errors.OpError) as error:
         raise InputError(
             f"no TPU could be reached ({str(error).strip().splitlines()[0]}). Check `tpu`, `tpu_zone` and "
@@ -86,14 +87,13 @@ def _connect_to_tpu(config: DeviceConfig) -> TensorFlowEngine:
         ) from None
 
 
-def _join_workers(kind: str) -> TensorFlowEngine:
+def _join_workers() -> tf.distribute.Strategy:
     try:
-        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        return tf.distribute.MultiWorkerMirroredStrategy()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"TF_CONFIG={os.environ['TF_CONFIG']} can't be used ({error}). Correct it, or unset it."
         ) from None
-    return _described(strategy, kind)
 
 
 def _gpus(count: int | None) -> list[str]:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -14,8 +13,10 @@ import tensorflow as tf
 
 from xlnet.arrays import Arrays, Tensors
 from xlnet.engines import heap
-from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, host_slots
+from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, Variables, host_slots
 from xlnet.engines.tensorflow.recurrent_state import ReplicaState, gather_batch
+from xlnet.engines.tensorflow.shared_trace import shared_trace
+from xlnet.scopes import LAYER_TRACER
 
 log = logging.getLogger(__name__)
 
@@ -62,15 +63,14 @@ class TensorFlowEngine(Engine):
         return tf.distribute.get_replica_context().all_reduce("sum", values)
 
     def gradients(
-        self, function: Function, x: tf.Tensor, trained: Sequence[Variable], frozen: Sequence[Variable]
+        self, function: Function, x: tf.Tensor, trained: Variables, frozen: Variables
     ) -> tuple[Any, tf.Tensor, list[tf.Tensor]]:
         sources = [x, *map(_unwrapped, trained)]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
+        with tf.GradientTape(watch_accessed_variables=False) as tape, LAYER_TRACER.set_to(shared_trace):
             tape.watch(sources)
             scalar, more = function(x)
-        of_x, *others = map(
-            tf.convert_to_tensor, tape.gradient(scalar, sources, unconnected_gradients="zero")
-        )
+        gradients = tape.gradient(scalar, sources, unconnected_gradients="zero")
+        of_x, *others = map(tf.convert_to_tensor, gradients)
         return more, of_x, others
 
     def loop(self, count: int, body: Function, carried: Any) -> Any:
@@ -83,12 +83,9 @@ class TensorFlowEngine(Engine):
 
     def compile_part(self, function: Function) -> Function:
         """The all-reduce can't be compiled off a TPU, so it stands between such parts."""
-        if self.kind == "TPU":
-            # Its strategy compiles each replica's whole step, and refuses a part that says jit_compile=False.
-            return tf.function(function, autograph=False)
-        return tf.function(
-            function, jit_compile=self.jit_compile is not False and self.can_compile, autograph=False
-        )
+        # A TPU's strategy compiles each replica's whole step, and refuses a part that says jit_compile=False.
+        jit_compile = None if self.kind == "TPU" else self.jit_compile is not False and self.can_compile
+        return tf.function(function, jit_compile=jit_compile, autograph=False)
 
     def compile_update(self, rule: Function) -> Function:
         """One program for all weights takes seconds to compile. Any variable of its shape can stand for a handle."""
@@ -103,13 +100,7 @@ class TensorFlowEngine(Engine):
             [_unwrapped(each).handle for each in variables], *arguments
         )
 
-    @property
-    def max_steps_per_call(self) -> float:
-        return math.inf if self.kind == "TPU" else 1
-
-    def compile_training(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
-    ) -> TrainSteps:
+    def compile_training(self, step: Function, read: Variables, assigned: Variables) -> TrainSteps:
         def on_replica(batch: Tensors, number: tf.Tensor, requests: tf.Tensor) -> StepResult:
             return step(batch, number, tf.identity(requests))
 
@@ -141,7 +132,7 @@ class TensorFlowEngine(Engine):
         return steps
 
     def compile_prediction(
-        self, step: Function, read: Sequence[Variable], assigned: Sequence[Variable]
+        self, step: Function, read: Variables, assigned: Variables
     ) -> Callable[[Any], Arrays]:
         @_as_graph
         def one_step(batch: Any) -> Tensors:
@@ -149,14 +140,10 @@ class TensorFlowEngine(Engine):
 
         return lambda batch: {name: value.numpy() for name, value in one_step(batch).items()}
 
-    def compile(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
-    ) -> Function:
+    def compile(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         return tf.function(function, jit_compile=True, autograph=False)
 
-    def trace(
-        self, function: Function, read: Sequence[Variable], assigned: Sequence[Variable] = ()
-    ) -> Function:
+    def trace(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         """A plain graph serves all shapes."""
         by_input_names: dict[tuple[str, ...], Function] = {}
 
@@ -176,7 +163,7 @@ class TensorFlowEngine(Engine):
     def can_compile(self) -> bool:
         return self.kind == "GPU" or xla_works_on_cpu()
 
-    def planned_bytes(self, function: Function, read: Sequence[Variable], *arguments: Any) -> int | None:
+    def planned_bytes(self, function: Function, read: Variables, *arguments: Any) -> int | None:
         from tensorflow.compiler.xla.service import hlo_pb2  # private, so only a plan depends on it
 
         compiled = tf.function(function, jit_compile=True, autograph=False)

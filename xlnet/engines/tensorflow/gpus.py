@@ -6,13 +6,6 @@ import os
 from xlnet.lazy_tensorflow import tf
 
 
-def set_up(*, tf32: bool = True) -> None:
-    """`tf32` only allows it, so a program that has turned TF32 off keeps it off."""
-    grow_memory()
-    if not tf32:
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-
-
 def grow_memory() -> None:
     """TensorFlow would otherwise take all of each card's memory at once. The user's own choice stands."""
     gpus = tf.config.list_physical_devices("GPU")

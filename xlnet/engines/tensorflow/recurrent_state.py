@@ -21,16 +21,12 @@ class ReplicaState(RecurrentState):
                 )
                 for name, value in initial.items()
             }
-        # A TPU names a program after its function, and a lambda has no valid name.
-        self._gather = tf.function(self._read_all, autograph=False)
-        self._scatter = tf.function(self._write_all, autograph=False)
-        self._clear = tf.function(self._clear_all, autograph=False)
 
     def read(self) -> Tensors:
         return {name: variable.read_value() for name, variable in self.variables.items()}
 
     def gather(self) -> Tensors:
-        return self._gather() if self.variables else {}
+        return self._read_all() if self.variables else {}
 
     def scatter(self, values: Arrays) -> None:
         def own_slots(context: tf.distribute.experimental.ValueContext) -> Tensors:
@@ -38,18 +34,21 @@ class ReplicaState(RecurrentState):
             return {name: tf.constant(np.split(values[name], count)[index]) for name in self.variables}
 
         if self.variables:
-            self._scatter(self._strategy.experimental_distribute_values_from_function(own_slots))
+            self._write_all(self._strategy.experimental_distribute_values_from_function(own_slots))
 
     def clear(self) -> None:
         if self.variables:
-            self._clear()
+            self._clear_all()
 
+    @tf.function(autograph=False)
     def _read_all(self) -> Tensors:
         return gather_batch(self._strategy, self._strategy.run(self.read))
 
+    @tf.function(autograph=False)
     def _write_all(self, values: Tensors) -> None:
         self._strategy.run(self.write, (values,))
 
+    @tf.function(autograph=False)
     def _clear_all(self) -> None:
         self._strategy.run(self._write_zeros)
 
