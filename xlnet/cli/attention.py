@@ -1,6 +1,5 @@
 """`xlnet attention`: plots of attention and of the two streams' masks."""
 
-import dataclasses
 import os
 
 from xlnet import files
@@ -8,7 +7,8 @@ from xlnet.cli import inference_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
 from xlnet.errors import InputError
-from xlnet.inference import attention_maps, plots
+from xlnet.inference.attention_maps import MAX_TOKENS
+from xlnet.settings import check_range
 
 DESCRIPTION = """
 Draw what each head attends to, split into the content, position and segment terms, and the attention masks
@@ -17,24 +17,21 @@ of the two streams under a factorization order. Prints the plots' paths.
   xlnet attention --model=my_model --text='New York is a city.' --output=plots
   xlnet attention --order=3,2,4,1 --output=plots
 """
+MODEL = Flag("model", str, None, "A model folder, a checkpoint or a hub name.", essential=True)
 PLOT_FLAGS = (
     Flag("output", str, "attention", "The folder for the plots. Several texts get one each.", essential=True),
-    Flag("layers", list, None, "The layers to draw, from 1. Default: all.", essential=True),
-    Flag("heads", list, None, "The heads to draw, from 1. Default: all.", essential=True),
-    Flag(
-        "order",
-        list,
-        None,
-        "The positions to predict, from 1, in turn. Default: all, shuffled.",
-        essential=True,
-    ),
+    Flag("layers", list[int], None, "The layers to draw, from 1. Default: all.", essential=True),
+    Flag("heads", list[int], None, "The heads to draw, from 1. Default: all.", essential=True),
+    Flag("order", list[int], None, "The targets' positions, from 1. Default: all, shuffled.", essential=True),
     Flag("seed", int, 0, "Decides that shuffle.", 0),
 )
 
 
 def main(flags: Flags) -> None:
+    from xlnet.inference import plots  # Matplotlib would slow --help down
+
     files.check_writable(flags.output)
-    order = _numbers(flags, "order", attention_maps.MAX_TOKENS)
+    order = _numbers(flags, "order", MAX_TOKENS)
     if flags.model:
         source, runner = inference_flags.open_texts(flags)
         n_layer, n_head = runner.config.n_layer, runner.config.n_head
@@ -49,20 +46,16 @@ def main(flags: Flags) -> None:
         print(plots.save(figure, os.path.join(flags.output, name)), flush=True)
 
 
-def _numbers(flags: Flags, name: str, most: int) -> list[int]:
-    values = flags[name] or []
-    if not all(value.isdecimal() and len(value) < 10 and 1 <= int(value) <= most for value in values):
-        raise InputError(f"--{name}={','.join(values):.80} must be numbers from 1 to {most}.")
-    return [int(value) for value in values]
+def _numbers(flags: Flags, name: str, most: int) -> tuple[int, ...]:
+    for number in flags[name]:
+        check_range(name, number, 1, most)
+    return flags[name]
 
 
 COMMAND = Command(
     DESCRIPTION,
     {
-        "Model": (
-            dataclasses.replace(inference_flags.MODEL, required=False, essential=True),
-            *inference_flags.MODEL_FLAGS[1:],
-        ),
+        "Model": (MODEL, *inference_flags.LOADING_FLAGS),
         "Texts": (*inference_flags.TEXT_FLAGS, *inference_flags.PAIR_FLAGS),
         "Plots": PLOT_FLAGS,
     },

@@ -15,13 +15,7 @@ the memory.
   xlnet embed --model=my_model --input=texts.txt --output=vectors.npy
 """
 VECTOR_FLAGS = (
-    Flag(
-        "output",
-        str,
-        None,
-        "A .npy or a JSON Lines file. Default: JSON Lines on standard output.",
-        essential=True,
-    ),
+    Flag("output", str, None, "A .npy or a JSON Lines file. Default: standard output.", essential=True),
     *flags_of(EmbedConfig),
     Flag("json", bool, False, "Write JSON Lines, as is the default."),
 )
@@ -35,17 +29,15 @@ def main(flags: Flags) -> None:
     results = inference_flags.results(flags, source, Embedder(runner, from_flags(EmbedConfig, flags)))
     embeddings = (embedding for _, embedding in results)
     if is_array:
-        outputs.write_embedding_array(
-            flags.output, embeddings, d_model=runner.config.d_model, pieces=flags.pieces
-        )
+        outputs.write_embedding_array(flags.output, embeddings, runner.config.d_model, pieces=flags.pieces)
     else:
-        outputs.write_embeddings(flags.output, embeddings)
+        outputs.write(flags.output, outputs.embedding_lines(embeddings))
 
 
 COMMAND = Command(
     DESCRIPTION,
     {
-        "Model": (*inference_flags.MODEL_FLAGS, *inference_flags.BATCH_FLAGS, inference_flags.MEM_LEN),
+        "Model": (inference_flags.MODEL, *inference_flags.EMBEDDING_FLAGS),
         "Texts": (*inference_flags.TEXT_FLAGS, *inference_flags.PAIR_FLAGS),
         "Vectors": VECTOR_FLAGS,
     },

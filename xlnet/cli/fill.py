@@ -1,11 +1,9 @@
 """`xlnet fill`: candidates for the mask tokens in each text."""
 
 from xlnet.cli import inference_flags
-from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags, flags_of, from_flags
 from xlnet.inference import outputs
 from xlnet.inference.filling import FillConfig, Filler
-from xlnet.inference.opening import with_weights
 
 DESCRIPTION = """
 Fill each <mask> with a token. Several are filled jointly, each seeing those before it.
@@ -16,18 +14,8 @@ Fill each <mask> with a token. Several are filled jointly, each seeing those bef
 
 
 def main(flags: Flags) -> None:
-    source, runner = inference_flags.open_texts(flags)
-    filler = Filler(with_weights(runner), from_flags(FillConfig, flags), inference_flags.read_context(flags))
-    outputs.write_candidates(flags.output, inference_flags.results(flags, source, filler), as_json=flags.json)
+    results = inference_flags.language_model_results(flags, Filler, from_flags(FillConfig, flags))
+    outputs.write(flags.output, outputs.candidate_lines(results, as_json=flags.json))
 
 
-COMMAND = Command(
-    DESCRIPTION,
-    {
-        "Model": (*inference_flags.MODEL_FLAGS, *inference_flags.BATCH_FLAGS),
-        "Texts": (*inference_flags.TEXT_FLAGS, *inference_flags.CONTEXT_FLAGS),
-        "Candidates": (*flags_of(FillConfig), *inference_flags.OUTPUT_FLAGS),
-    },
-    main,
-    positional="text",
-)
+COMMAND = inference_flags.language_model_command(DESCRIPTION, main, *flags_of(FillConfig))

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from xlnet import engines
 from xlnet.backends import keras_backend
 from xlnet.cli import model_flags
+from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.engines import cpu_tuning
@@ -22,30 +23,38 @@ from xlnet.tasks import classification
 
 RUNS_BEFORE_COMPILING = 16  # about when XLA's faster steps begin to pay for its compiling
 
-MODEL = Flag("model", str, None, "A model folder, a checkpoint or a hub name.", required=True)
-MODEL_FLAGS = (
-    MODEL,
+LOADING_FLAGS = (
     *model_flags.OVERRIDE_FLAGS,
     *flags_of(InferenceConfig, "precision"),
     *flags_of(DeviceConfig, "backend", "tf32"),
 )
+MODEL = Flag("model", str, None, "A model folder, a checkpoint or a hub name.", required=True)
+MODEL_FLAGS = (MODEL, *LOADING_FLAGS)
 BATCH_FLAGS = (
     *flags_of(InferenceConfig, "batch_size"),
     *flags_of(InferenceConfig, "max_seq_length", default=DEFAULT_LENGTH),
 )
-(MEM_LEN,) = flags_of(InferenceConfig, "mem_len")
+EMBEDDING_FLAGS = (*LOADING_FLAGS, *BATCH_FLAGS, *flags_of(InferenceConfig, "mem_len"))
 TEXT_FLAGS = flags_of(SourceConfig, "text", "input", "text_column", "header", "quoted", "encoding")
 PAIR_FLAGS = flags_of(SourceConfig, "text_b_column", "pairs")
 CONTEXT_FLAGS = (
-    Flag(
-        "context", str, "", "Text to put in front of each, which helps with very short ones.", essential=True
-    ),
+    Flag("context", str, "", "Text to put in front of each, which helps with short ones.", essential=True),
     Flag("context_file", str, None, "A file that holds that text."),
 )
 OUTPUT_FLAGS = (
     Flag("output", str, None, "A file for the results. Default: standard output."),
     Flag("json", bool, False, "Write an object a text, as JSON Lines.", essential=True),
 )
+
+
+def language_model_command(description: str, main: Callable[[Flags], None], *own: Flag) -> Command:
+    """Returns a command that runs the language model on texts that follow a context."""
+    groups = {
+        "Model": (*MODEL_FLAGS, *BATCH_FLAGS),
+        "Texts": (*TEXT_FLAGS, *CONTEXT_FLAGS),
+        "Results": (*own, *OUTPUT_FLAGS),
+    }
+    return Command(description, groups, main, positional="text")
 
 
 def open_runner(flags: Flags, model: str | None = None, **overrides: Any) -> Runner:
@@ -88,7 +97,12 @@ def results(flags: Flags, source: TextSource, worker: Any) -> Iterator[tuple[Tex
     return source.results(worker, quiet=sys.stdout.isatty() and not flags.output)
 
 
-def read_context(flags: Flags) -> str:
+def language_model_results(
+    flags: Flags, worker_type: Callable[..., Any], config: Any, *, one_at_a_time: bool = False
+) -> Iterator[tuple[Text, Any]]:
+    """Returns each text with its result from a Scorer, Filler or Generator."""
     if flags.context and flags.context_file:
         raise InputError("--context and --context_file don't go together; leave one out.")
-    return texts.read_context(flags.context_file, flags.encoding) if flags.context_file else flags.context
+    source, runner = open_texts(flags, one_at_a_time=one_at_a_time)
+    context = texts.read_context(flags.context_file, flags.encoding) if flags.context_file else flags.context
+    return results(flags, source, worker_type(opening.with_weights(runner), config, context))

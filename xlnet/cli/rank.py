@@ -1,6 +1,5 @@
 """`xlnet rank`: trains the kernel-pooling ranker on a frozen model, and reranks with it."""
 
-import dataclasses
 import functools
 import os
 
@@ -34,6 +33,10 @@ RANKER_FLAGS = (
     Flag("model_dir", str, None, "The ranker's folder.", required=True),
     *flags_of(FeatureConfig),
     Flag("weight_decay", float, 0.01, "The L2 penalty on the weights of the standardized features.", 0),
+)
+MODEL_FLAGS = (
+    Flag("model", str, None, "The frozen model. Default: the ranker's.", essential=True),
+    *inference_flags.EMBEDDING_FLAGS,
 )
 
 
@@ -86,20 +89,4 @@ def _check_flags(flags: Flags, output_file: str) -> None:
     files.check_writable(os.path.dirname(output_file) or ".")
 
 
-_MODEL = dataclasses.replace(
-    inference_flags.MODEL, help="The frozen model. Default: the ranker's.", required=False, essential=True
-)
-COMMAND = Command(
-    DESCRIPTION,
-    {
-        "Data": DATA_FLAGS,
-        "Ranker": RANKER_FLAGS,
-        "Model": (
-            _MODEL,
-            *inference_flags.MODEL_FLAGS[1:],
-            *inference_flags.BATCH_FLAGS,
-            inference_flags.MEM_LEN,
-        ),
-    },
-    main,
-)
+COMMAND = Command(DESCRIPTION, {"Data": DATA_FLAGS, "Ranker": RANKER_FLAGS, "Model": MODEL_FLAGS}, main)

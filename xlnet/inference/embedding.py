@@ -88,14 +88,12 @@ class Embedder:
                 total = total + hidden.sum(axis=0, dtype=np.float64)
                 if self.config.pieces:
                     kept.append(hidden)
-            vector = np.array(
-                total / encoded.length if self.config.pooling == "mean" else hidden[-1], np.float32
-            )
+            vector = total / encoded.length if self.config.pooling == "mean" else hidden[-1]
+            vector = np.array(vector, np.float32)
             if self.config.pieces:
-                tokens = self.runner.tokenizer.pieces(encoded.example["token_ids"])
-                yield Embedding(
-                    vector, tokens, encoded.example["segment_ids"], encoded.offsets, np.concatenate(kept)
-                )
+                pieces = self.runner.tokenizer.pieces(encoded.example["token_ids"])
+                segments = encoded.example["segment_ids"]
+                yield Embedding(vector, pieces, segments, encoded.offsets, np.concatenate(kept))
             else:
                 yield Embedding(vector)
 

@@ -35,7 +35,7 @@ class GenerateConfig:
     )
     top_k: int = setting(50, "Draw from only so many of the likeliest tokens; 0 is all.", 0, essential=True)
     top_p: float = setting(
-        1.0, "Draw from only the likeliest tokens that hold this share of the probability.", 0, 1
+        1.0, "Draw from only the likeliest tokens that hold this fraction of the probability.", 0, 1
     )
     repetition_penalty: float = setting(1.0, "Above 1, a token that has occurred gets less likely.", 0.01)
     num_return_sequences: int = setting(1, "Continuations of each text.", 1, 1024, essential=True)
@@ -55,17 +55,17 @@ class Continuation:
 class Generator:
     """Continues texts that follow `context`: `prepare` checks and tokenizes one, and a call continues a stream."""
 
-    on_text: Callable[[str], object] | None = (
-        None  # gets the first row's text as it comes, and then a line break
-    )
-
-    def __init__(self, runner: KerasRunner, config: GenerateConfig, context: str = "") -> None:
+    def __init__(
+        self, runner: KerasRunner, config: GenerateConfig, context: str = "", on_text: Callable | None = None
+    ) -> None:
+        """`on_text` gets the first row's text as it comes, and then a line break."""
         if runner.objective != "permutation" or runner.config.attn_type != "bi":
             raise InputError(
                 f"{runner.stored.path} has no query stream that reads both ways. Use a model that was "
                 "pretrained on permutations."
             )
         self.runner, self.config, self.context = runner, config, runner.tokenizer.encode(context)
+        self.on_text = on_text
         self._is_allowed = np.arange(runner.config.n_token) < runner.tokenizer.vocab_size
         self._is_allowed[: len(SYMBOLS)] = False
         self._is_allowed[[EOD_ID, EOP_ID, *runner.tokenizer.added_tokens.values()]] = True
@@ -85,7 +85,8 @@ class Generator:
         return iter(lambda: list(itertools.islice(done, count)), [])
 
     def _continue(self, rows: list[tuple[list[int], int]]) -> list[Continuation]:
-        texts, log_probs = [list(prompt) for prompt, _ in rows], [0.0] * len(rows)
+        prompts = [prompt for prompt, _ in rows]
+        texts, log_probs = [list(prompt) for prompt in prompts], [0.0] * len(rows)
         rngs = [
             np.random.default_rng([self.config.seed, number, zlib.crc32(repr(prompt).encode())])
             for prompt, number in rows
@@ -102,19 +103,15 @@ class Generator:
                     texts[row].append(token := self._draw(logits[row], texts[row], rngs[row]))
                     log_probs[row] += float(log_softmax(logits[row])[token])
                 if self.on_text:
-                    self.on_text((text := self._text(rows[0][0], texts[0]))[shown:])
+                    text = self._continuation(prompts[0], texts[0], log_probs[0]).text
+                    self.on_text(text[shown:])
                     shown = len(text)
                 if not (unfinished := [row for row in unfinished if texts[row][-1] != EOD_ID]):
                     break
             self.runner.generation_cache = cache
         if self.on_text:
             self.on_text("\n")
-        return [
-            Continuation(
-                self._text(prompt, text), log_prob, self.runner.tokenizer.pieces(text[len(prompt) :])
-            )
-            for (prompt, _), text, log_prob in zip(rows, texts, log_probs, strict=True)
-        ]
+        return list(map(self._continuation, prompts, texts, log_probs))
 
     def _cache(self, rows: int, length: int) -> Cache:
         """Returns the last one if it fits. Sizes are rounded up to powers of two, so that few steps are compiled."""
@@ -122,10 +119,8 @@ class Generator:
 
         runner = self.runner
         slots = min(max(1 << (length - 1).bit_length(), _FEWEST_SLOTS), runner.max_seq_length)
-        batch_size, last = (
-            min(1 << (rows - 1).bit_length(), runner.settings.batch_size),
-            runner.generation_cache,
-        )
+        batch_size = min(1 << (rows - 1).bit_length(), runner.settings.batch_size)
+        last = runner.generation_cache
         if not (last and batch_size <= last.shape[0] <= 4 * batch_size and slots <= last.shape[1]):
             last = Cache(runner.engine, runner.language_model, batch_size, slots)
         return last
@@ -136,17 +131,17 @@ class Generator:
             scores[earlier] *= np.where(scores[earlier] > 0, 1 / penalty, penalty)
         if not config.temperature:
             return int(scores.argmax())
-        best = (
-            np.argpartition(-scores, config.top_k)[: config.top_k]
-            if 0 < config.top_k < len(scores)
-            else np.arange(len(scores))
-        )
+        best = np.arange(len(scores))
+        if 0 < config.top_k < len(scores):
+            best = np.argpartition(-scores, config.top_k)[: config.top_k]
         best = best[np.argsort(-scores[best], kind="stable")]
         with np.errstate(over="ignore"):
-            shares = np.cumsum(np.exp((scores[best].astype(float) - scores.max()) / config.temperature))
-        shares = shares[: np.searchsorted(shares, config.top_p * shares[-1]) + 1]
-        return int(best[np.searchsorted(shares, rng.random() * shares[-1])])
+            mass = np.cumsum(np.exp((scores[best].astype(float) - scores.max()) / config.temperature))
+        mass = mass[: np.searchsorted(mass, config.top_p * mass[-1]) + 1]
+        return int(best[np.searchsorted(mass, rng.random() * mass[-1])])
 
-    def _text(self, prompt: list[int], token_ids: list[int]) -> str:
-        tokens = self.runner.tokenizer.pieces(index for index in token_ids[len(prompt) :] if index != EOD_ID)
-        return "".join(tokens).replace(SYMBOLS[EOP_ID], "\n").replace(SPACE_MARK, " ").replace("\n ", "\n")
+    def _continuation(self, prompt: list[int], token_ids: list[int], log_prob: float) -> Continuation:
+        pieces = self.runner.tokenizer.pieces(token_ids[len(prompt) :])
+        text = "".join(piece for piece in pieces if piece != SYMBOLS[EOD_ID])
+        text = text.replace(SYMBOLS[EOP_ID], "\n").replace(SPACE_MARK, " ").replace("\n ", "\n")
+        return Continuation(text, log_prob, pieces)

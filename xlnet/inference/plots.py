@@ -17,7 +17,6 @@ from xlnet.inference.attention_maps import MAX_TOKENS, AttentionMaps, attention_
 from xlnet.inference.opening import with_weights
 from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
-from xlnet.modeling.masks import order_mask
 from xlnet.symbols import SEP_ID
 
 MAX_TEXTS = 100  # a corpus that is named by mistake would fill the disk
@@ -98,8 +97,7 @@ def stream_masks(length: int, order: Sequence[int]) -> tuple[np.ndarray, np.ndar
         )
     ranks = np.zeros(length, np.int32)
     ranks[np.array(order, int) - 1] = 1 + np.arange(len(order))
-    content, query = (np.asarray(order_mask(ranks, ranks, sees_own_rank=own)) for own in (True, False))
-    return content, query
+    return ranks <= ranks[:, None], ranks < ranks[:, None]
 
 
 def masks(tokens: Sequence[str], order: Sequence[int]) -> Figure:

@@ -35,7 +35,8 @@ def test_the_hinge_loss_and_its_gradient():
 def test_the_ranker_overfits_pairs_whatever_the_scale_of_its_features():
     features = np.random.default_rng(0).normal(size=(12, 11)) * np.logspace(-3, 2, 11) + 50
     pairs = np.arange(12).reshape(6, 2)
-    assert hinge_loss(fit_ranker(features, pairs, weight_decay=1e-4).logits(features), pairs)[0] < 0.01
+    weights, bias = fit_ranker(features, pairs, weight_decay=1e-4)
+    assert hinge_loss(features @ weights + bias, pairs)[0] < 0.01
 
 
 def test_the_metrics_are_those_worked_out_by_hand():

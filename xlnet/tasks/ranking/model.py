@@ -36,16 +36,6 @@ def kernel_features(query: np.ndarray, document: np.ndarray) -> np.ndarray:
     return SCALE * np.log(np.maximum(soft_counts, FLOOR)).sum(axis=0)
 
 
-@dataclasses.dataclass(frozen=True)
-class Ranker:
-    weights: np.ndarray
-    bias: float
-
-    def logits(self, features: np.ndarray) -> np.ndarray:
-        """Returns the scores before tanh, which keeps their order but would round the highest to a tie."""
-        return features @ self.weights + self.bias
-
-
 def hinge_loss(logits: np.ndarray, pairs: np.ndarray) -> tuple[float, np.ndarray]:
     """Returns the mean of max(0, 1 - positive + negative score) over `pairs` [n, 2], and its gradient."""
     scores, (positive, negative) = np.tanh(logits), pairs.T
@@ -55,8 +45,8 @@ def hinge_loss(logits: np.ndarray, pairs: np.ndarray) -> tuple[float, np.ndarray
     return float(losses.mean()), (up - down) / len(pairs) * (1 - scores**2)
 
 
-def fit_ranker(features: np.ndarray, pairs: np.ndarray, *, weight_decay: float) -> Ranker:
-    """Minimizes the hinge loss on all pairs by L-BFGS, which needs no learning rate, batches or seed."""
+def fit_ranker(features: np.ndarray, pairs: np.ndarray, *, weight_decay: float) -> tuple[np.ndarray, float]:
+    """Returns the weights and bias that minimize the hinge loss. L-BFGS needs no learning rate, batches or seed."""
     from scipy import optimize
 
     mean, std = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-6)
@@ -68,7 +58,7 @@ def fit_ranker(features: np.ndarray, pairs: np.ndarray, *, weight_decay: float) 
 
     fitted = optimize.minimize(objective, np.zeros(inputs.shape[1]), jac=True, method="L-BFGS-B").x
     weights = fitted[:-1] / std
-    return Ranker(weights, float(fitted[-1] - mean @ weights))
+    return weights, float(fitted[-1] - mean @ weights)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -6,17 +6,17 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
-from xlnet.modeling.backbone import XLNet
 from xlnet.progress import progress_bar
 from xlnet.settings import check_range
 from xlnet.tasks.ranking.data import RankingSet
 from xlnet.tasks.ranking.metrics import ranking_metrics
-from xlnet.tasks.ranking.model import MEANS, FeatureConfig, Ranker, fit_ranker, hinge_loss, kernel_features
+from xlnet.tasks.ranking.model import MEANS, FeatureConfig, fit_ranker, hinge_loss, kernel_features
 from xlnet.tasks.ranking.ranker_file import StoredRanker
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ MAX_PAIRS_PER_QUERY = 2_500  # more are sampled down to this
 class FrozenModel:
     path: str
     tokenizer: Tokenizer
-    backbone: XLNet
+    backbone: Any  # an XLNet, whose import would load Keras
     embed: Callable[[Iterable[list[int]], int], Iterator[np.ndarray]]  # texts' ids, a layer -> a [T, D] each
 
     def fingerprint(self) -> str:
@@ -49,11 +49,11 @@ def train(
     """Returns a ranker that is fitted to put each query's better graded documents first."""
     pairs = _training_pairs(data)
     features = _features(model, data, config)
-    ranker = fit_ranker(features, pairs, weight_decay=weight_decay)
-    loss, _ = hinge_loss(ranker.logits(features), pairs)
+    weights, bias = fit_ranker(features, pairs, weight_decay=weight_decay)
+    loss, _ = hinge_loss(features @ weights + bias, pairs)
     log.info(f"The hinge loss on {len(pairs):,} pairs fell from 1 to {loss:.4f}.")
     path = os.path.abspath(model.path) if os.path.exists(model.path) else model.path
-    return StoredRanker(path, model.fingerprint(), config, ranker.bias, ranker.weights.tolist())
+    return StoredRanker(path, model.fingerprint(), config, bias, weights.tolist())
 
 
 def rerank(model: FrozenModel, stored: StoredRanker, data: RankingSet) -> Run:
@@ -63,7 +63,8 @@ def rerank(model: FrozenModel, stored: StoredRanker, data: RankingSet) -> Run:
             f"{model.path} is not the model that this ranker was trained on. Name that with `model`, "
             "and repeat settings such as `uncased`."
         )
-    logits = Ranker(np.array(stored.weights), stored.bias).logits(_features(model, data, stored.settings))
+    # The model's tanh would keep their order, but round the highest to a tie.
+    logits = _features(model, data, stored.settings) @ stored.weights + stored.bias
     scores = iter(logits.astype(np.float32).tolist())
     return {
         query: sorted(((next(scores), document) for document in documents), reverse=True)
