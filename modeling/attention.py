@@ -75,7 +75,7 @@ class RelativeAttention(keras.Layer):
         heads, start = [], 0
         for index, inputs in enumerate(groups):
             stop = start + inputs.query_len
-            group_seed = kernels.fold_in(seed, f"view {index}")
+            group_seed = kernels.fold_in(seed, f"group {index}")
             heads.append(self.attend(q[:, :, start:stop], kv, inputs, group_seed).heads)
             start = stop
         return merge_heads(ops.concatenate(heads, axis=2), self.w_output)
