@@ -6,7 +6,7 @@
 
 import xlnet
 from xlnet import runs
-from xlnet.cli import model_flags, pretraining_flags, run_flags
+from xlnet.cli import pretraining_flags, shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags
 from xlnet.tasks import pretraining
@@ -33,7 +33,7 @@ def main(flags: Flags) -> None:
             return
         estimator.train(train_input, optimizer, hooks=hooks)
     if steps.evaluate:
-        run_flags.print_metrics(estimator.evaluate(eval_input))
+        print(runs.format_metrics(estimator.evaluate(eval_input)))
 
 
 COMMAND = Command(
@@ -43,10 +43,10 @@ COMMAND = Command(
         "Settings that come from the records, and are checked if given": pretraining_flags.SETTING_FLAGS,
         "Pretraining": pretraining_flags.PRETRAINING_FLAGS,
         "Architecture": pretraining_flags.ARCHITECTURE_FLAGS,
-        "Model": model_flags.MODEL_FLAGS,
-        "Training": run_flags.TRAINING_FLAGS,
-        "Optimizer": run_flags.OPTIMIZER_FLAGS,
-        "Devices": run_flags.DEVICE_FLAGS,
+        "Model": shared_flags.MODEL_FLAGS,
+        "Training": shared_flags.TRAINING_FLAGS,
+        "Optimizer": shared_flags.OPTIMIZER_FLAGS,
+        "Devices": shared_flags.DEVICE_FLAGS,
     },
     main,
     defaults={

@@ -13,7 +13,7 @@ import sentencepiece
 from xlnet.data_utils.scripts import TextWarnings
 from xlnet.data_utils.tokenizer import normalize
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 from xlnet.symbols import CLS_ID, EOP_ID, SYMBOLS
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _THREADS = 16  # fixed, because the order of its sums, and so the result, depend
 
 
 @dataclasses.dataclass(frozen=True)
-class VocabularyConfig:
+class VocabularyConfig(Settings):
     vocab_size: int = setting(32_000, "Tokens, the reserved symbols included.", 20, 1_000_000, essential=True)
     uncased: bool = setting(False, "Lower-case the text.", essential=True)
     keep_accents: bool = setting(False, "Keep accents and other combining marks.", essential=True)
@@ -44,9 +44,6 @@ class VocabularyConfig:
         maximum=2_000_000_000,
     )
     seed: int = setting(0, "Chooses the sample.", 0)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 def train_vocabulary(sentences: Iterable[str], config: VocabularyConfig) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 
 from xlnet.errors import InputError
 from xlnet.lazy import keras
-from xlnet.settings import check_settings, fields_in, setting
+from xlnet.settings import Settings, fields_in, setting
 
 ACTIVATIONS = ("gelu", "gelu_exact", "relu")
 ATTENTION_TYPES = ("bi", "uni")
@@ -19,7 +19,7 @@ MAX_PARAMETERS = 100_000_000_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class XLNetConfig:
+class XLNetConfig(Settings):
     """The architecture, under the names of the release's xlnet_config.json."""
 
     n_token: int = setting(MISSING, "The size of the vocabulary.", 1)
@@ -40,7 +40,7 @@ class XLNetConfig:
             value = getattr(self, field.name)
             if type(value) is not field.type:
                 raise InputError(f"`{field.name}` is {value!r}, but must be of type {field.type.__name__}.")  # type: ignore[union-attr]
-        check_settings(self)
+        super().__post_init__()
         if self.d_model % 2:
             raise InputError(f"`d_model` is {self.d_model}, but must be even: half sines, half cosines.")
         per_layer = self.d_model * (5 * self.n_head * self.d_head + 2 * self.d_inner)
@@ -83,7 +83,7 @@ class XLNetConfig:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class XLNetOptions:
+class XLNetOptions(Settings):
     """Settings that may differ from one use of the same weights to the next."""
 
     dropout: float = setting(0.1, "The dropout rate.")
@@ -101,7 +101,7 @@ class XLNetOptions:
     init_range: float = setting(0.1, "Their bound, if uniform.", 0)
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         for name in ("dropout", "dropatt", "activation_dropout"):
             if not 0 <= (getattr(self, name) or 0) < 1:
                 raise InputError(f"`{name}` is {getattr(self, name)}, but must be at least 0 and below 1.")
@@ -116,11 +116,8 @@ class XLNetOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class SummaryConfig:
+class SummaryConfig(Settings):
     """How a sequence is pooled into one vector."""
 
     summary_type: str = setting("last", "How a sequence becomes one vector.", choices=SUMMARY_TYPES)
     use_summ_proj: bool = setting(True, "Pass that vector through a dense layer and tanh.")
-
-    def __post_init__(self) -> None:
-        check_settings(self)

@@ -92,7 +92,7 @@ def test_both_streams_the_loss_the_gradients_and_the_new_memory(case):
     if case.settings["bi_data"]:
         rows = rows.reshape(2, -1).T.ravel()  # its second half is reversed, and our odd rows
     batch = {name: array[rows] for name, array in pretraining_example(case).items()}
-    batch["continues"] = np.ones(len(rows), bool)
+    batch["follows_last_step"] = np.ones(len(rows), bool)
     memory = case["in/mems"][:, rows]
     state = {f"memory_{i}": layer for i, layer in enumerate(memory)}
     state["memory_mask"] = np.ones(memory.shape[1:3], "float32")

@@ -12,8 +12,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import msgspec
-
 from xlnet.errors import AccessError, DiskFullError, InputError
 from xlnet.lazy import OnFirstUse
 from xlnet.lazy_tensorflow import store_errors, tf
@@ -321,19 +319,6 @@ def parse_json(content: str | bytes, path: str, first_line: int = 1, remedy: str
     except (RecursionError, ValueError):
         place = f"{path}:{first_line}"
         raise InputError(f"{place}: the JSON is nested too deeply or holds too long a number.") from None
-
-
-def convert_json(content: Any, kind: type[Result]) -> Result:
-    """Returns parsed JSON as a `kind`. If it doesn't fit, an InputError names the key and its value."""
-    try:
-        return msgspec.convert(content, kind)
-    except (msgspec.ValidationError, ValueError) as error:
-        complaint, _, location = str(error).partition(" - at `$")
-        location = location.strip("`").partition("[...]")[0]  # msgspec doesn't name a dict's key
-        for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", location):
-            content = content[key or int(index)]
-        name = location.lstrip(".") or "the content"
-        raise InputError(f"{name} is {content!r:.80} ({complaint.rstrip('.')})") from None
 
 
 def write_json(path: str, content: Any) -> None:

@@ -45,33 +45,29 @@ def same_as(config_type: Any, name: str, *, help: str = "", **changes: Any) -> A
     return dataclasses.field(**{"default": field.default, "metadata": metadata, **changes})
 
 
-def check_settings(config: Any) -> None:
-    """Raises InputError if a field that `setting` made is outside its limits."""
-    for field in dataclasses.fields(config):
-        value = getattr(config, field.name)
-        if not field.metadata or (value is None and field.default is None):
-            continue
-        if field.metadata["choices"]:
-            check_choice(field.name, value, field.metadata["choices"])
-        elif field.metadata["minimum"] is not None or field.metadata["maximum"] is not None:
-            kind = (
-                numbers.Integral
-                if type_of(config.__class__, field.name) in (int, int | None)
-                else numbers.Real
-            )
-            check_range(field.name, value, field.metadata["minimum"], field.metadata["maximum"], kind)
+class Settings:
+    """A dataclass that raises InputError if a field that `setting` made is outside its limits."""
+
+    def __post_init__(self: Any) -> None:
+        for field in dataclasses.fields(self):
+            value, about = getattr(self, field.name), field.metadata
+            if not about or (value is None and field.default is None):
+                continue
+            if about["choices"]:
+                check_choice(field.name, value, about["choices"])
+            elif about["minimum"] is not None or about["maximum"] is not None:
+                is_whole = type_of(self.__class__, field.name) in (int, int | None)
+                kind = numbers.Integral if is_whole else numbers.Real
+                check_range(field.name, value, about["minimum"], about["maximum"], kind)
 
 
 @functools.cache
 def type_of(config_type: Any, name: str) -> Any:
     """Returns a field's type. Only its own annotation is evaluated, since others may name what isn't loaded."""
     owner = next(each for each in config_type.__mro__ if name in inspect.get_annotations(each))
-    one = type(
-        "One",
-        (),
-        {"__annotations__": {name: inspect.get_annotations(owner)[name]}, "__module__": owner.__module__},
-    )
-    return typing.get_type_hints(one)[name]
+    annotation = inspect.get_annotations(owner)[name]
+    alone = type("Alone", (), {"__annotations__": {name: annotation}, "__module__": owner.__module__})
+    return typing.get_type_hints(alone)[name]
 
 
 def check_names(given: Iterable[str], known: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.errors import InputError
 from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import WEIGHTS_FILE
@@ -54,10 +54,8 @@ def holds_model(folder: str) -> bool:
 
 def is_native(prefix: str) -> bool:
     version = read(prefix, VERSION_KEY.__eq__).get(VERSION_KEY)
-    if version is not None and version > RUN_FORMAT_VERSION:
-        raise InputError(
-            f"{prefix} has format version {version}, which is newer than ours. Upgrade xlnet-tf2."
-        )
+    if version is not None:
+        schemas.check_version(int(version), RUN_FORMAT_VERSION, prefix)
     return version is not None
 
 

@@ -28,7 +28,7 @@ def training_step(workload: Workload, run: "xlnet.RunConfig") -> Callable[[], ob
     train_step = TrainStep(xlnet.Estimator(task, run).task, optimizer, run, workload.batch)
     batch = workload.example_batch()
     batch |= {"padding_mask": batch["token_ids"] > 0, "label": batch.pop("labels").astype(np.float32)}
-    batch["continues"] = np.ones(workload.batch, bool)
+    batch["follows_last_step"] = np.ones(workload.batch, bool)
     batches, steps = itertools.repeat(batch), itertools.count()
     return lambda: train_step(batches, next(steps))
 

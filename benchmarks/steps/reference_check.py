@@ -55,7 +55,7 @@ def pretraining_gaps() -> list[tuple[str, float, float]]:
     batch["targets"] = np.where(is_target, case.arrays["in/target_mapping"].argmax(axis=-1), -1).astype(
         "int32"
     )
-    batch["continues"] = np.ones(len(is_target), bool)
+    batch["follows_last_step"] = np.ones(len(is_target), bool)
     state = {f"memory_{index}": layer for index, layer in enumerate(memory)}
     state["memory_mask"] = np.ones(memory.shape[1:3], "float32")
 

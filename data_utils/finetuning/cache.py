@@ -15,9 +15,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.data_utils.finetuning.layout import Feature, Layout, Spec, flattened
-from xlnet.errors import AccessError, InputError
 from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import UNK_ID
 
@@ -108,10 +107,9 @@ def _checksum(path: str) -> int:
 
 
 def _metadata_if_valid(path: str) -> _Metadata | None:
-    try:
-        metadata = msgspec.convert(files.read_json(f"{path}.json"), _Metadata)
-        return metadata if metadata.crc32 == _checksum(path) and metadata.count > 0 else None
-    except AccessError:
-        raise
-    except (InputError, msgspec.ValidationError, UnicodeError):
-        return None
+    metadata = schemas.read_if_valid(f"{path}.json", _Metadata)
+    return (
+        metadata
+        if metadata and metadata.count > 0 and files.exists(path) and metadata.crc32 == _checksum(path)
+        else None
+    )

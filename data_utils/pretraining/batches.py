@@ -36,8 +36,8 @@ def training_batches(
 ) -> Dataset:
     """Returns endless batches from `start_step` on, holding this host's `slots` of the global batch.
 
-    token_ids, segment_ids and order are [B, T], targets [B, P] padded with -1, is_next and continues [B].
-    `continues` says that the example follows the slot's previous one, whose memory it may therefore see.
+    token_ids, segment_ids and order are [B, T], targets [B, P] padded with -1, is_next and follows_last_step [B].
+    `follows_last_step` says that the example follows the slot's previous one, whose memory it may therefore see.
     With bi_data, the odd slots of the global batch read reversed text.
     """
     streams = _Streams(records, batch_size, slots)
@@ -67,7 +67,7 @@ def evaluation_batches(records: RecordSet, *, batch_size: int, slots: range, see
         is_real = step < streams.slot_lengths
         return batch | {
             "targets": tf.where(is_real[:, None], batch["targets"], NO_TARGET),
-            "continues": batch["continues"] & is_real,
+            "follows_last_step": batch["follows_last_step"] & is_real,
             "is_real": is_real,
         }
 
@@ -96,7 +96,7 @@ class _Records(NamedTuple):
     """One step's records, each field [B]."""
 
     serialized: tf.Tensor
-    continues: tf.Tensor
+    follows_last_step: tf.Tensor
     is_reversed: tf.Tensor
     offset: tf.Tensor  # in the stream
 
@@ -250,7 +250,9 @@ def _allow_open_files(slot_count: int) -> None:
 
 def _decode(records: RecordSet, read: _Records, seed: int, draws: tf.Tensor) -> dict[str, tf.Tensor]:
     seeds = tf.stack([tf.zeros_like(draws) + seed, draws], axis=1)
-    batch = records.decode(read.serialized, seeds, read.is_reversed) | {"continues": read.continues}
+    batch = records.decode(read.serialized, seeds, read.is_reversed) | {
+        "follows_last_step": read.follows_last_step
+    }
     return {
         name: tf.ensure_shape(values, [*draws.shape, *values.shape[1:]]) for name, values in batch.items()
     }

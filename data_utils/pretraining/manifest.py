@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, fields_in, setting
+from xlnet.settings import Settings, field_names, fields_in, setting
 
 FORMAT_VERSION = 1
 RECORDS_FOLDER = "tfrecords"
@@ -24,7 +24,7 @@ NonNegative = Annotated[int, msgspec.Meta(ge=0, le=INT64_MAX)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RecordSettings:
+class RecordSettings(Settings):
     """What all the records of a folder have in common. SamplerConfig describes the fields that it shares.
 
     The names are keys in manifests, and the order goes into the records' file names.
@@ -47,7 +47,7 @@ class RecordSettings:
     vocab_sha256: str
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.reuse_len > self.text_len - 2:
             raise InputError(
                 f"`reuse_len={self.reuse_len}` doesn't fit `seq_len={self.seq_len}`: it must leave 5 "
@@ -130,23 +130,16 @@ def write_manifest(path: str, manifest: Manifest) -> None:
 
 
 def read_manifest(path: str) -> Manifest:
-    content = files.read_json(path)
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if type(version) is int and version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}; this xlnet reads up to {FORMAT_VERSION}. Upgrade xlnet."
-        )
+    remedy = "Restore it, or delete it and prepare again."
+    content = schemas.read(path, dict, remedy, version=FORMAT_VERSION)
+    manifest = schemas.validated(content, Manifest, path, remedy)
     try:
-        if type(version) is not int or version != FORMAT_VERSION:
-            raise InputError(f"format_version is {version!r:.80}")
-        manifest = files.convert_json(content, Manifest)
-        for field in dataclasses.fields(RecordSettings):
-            if field.name not in content["settings"]:  # its default would be a guess
-                raise InputError(f"{field.name} is missing")
+        if missing := field_names(RecordSettings) - content["settings"].keys():  # a default would be a guess
+            raise InputError(f"{min(missing)} is missing")
         for shard in manifest.shards:
             shard.check()
         if len({shard.name for shard in manifest.shards}) < len(manifest.shards):
             raise InputError("it lists a shard twice")
     except InputError as error:
-        raise InputError(f"{path} is damaged: {error}. Restore it, or delete it and prepare again.") from None
+        raise InputError(f"{path} is damaged: {error}. {remedy}") from None
     return manifest

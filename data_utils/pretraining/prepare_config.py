@@ -8,11 +8,11 @@ from xlnet.data_utils.io.corpus import CORPUS_FORMATS
 from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.data_utils.pretraining.manifest import INT64_MAX, RECORDS_FOLDER, RecordSettings
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)
-class PrepareConfig:
+class PrepareConfig(Settings):
     """What to prepare, and who does it."""
 
     input_glob: str = setting(
@@ -49,7 +49,7 @@ class PrepareConfig:
     beam_options: str = setting("", "Beam's own options, as one quoted string.")
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.beam_options and not self.runner:
             raise InputError("`beam_options` needs `runner`, such as DirectRunner.")
         if self.task is not None and self.runner:

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.data_utils.pretraining import manifest as manifests
 from xlnet.data_utils.pretraining.chunks import END, Progress
 from xlnet.data_utils.pretraining.manifest import MANIFEST_SUFFIX, Manifest, RecordSettings, RecordSpan, Shard
-from xlnet.errors import AccessError, InputError
+from xlnet.errors import InputError
 from xlnet.symbols import VOCABULARY_FILE
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,9 @@ PROGRESS_SUFFIX = ".progress.json"
 class _ProgressFile(msgspec.Struct):
     shard: Shard
     progress: Progress
+
+    def __post_init__(self) -> None:
+        self.shard.check()
 
 
 class SerializedSpan(NamedTuple):
@@ -85,15 +88,7 @@ class RecordWriter:
 
     def recover(self) -> None:
         """Takes over the shards of an interrupted run, up to the first that is missing or damaged."""
-        while True:
-            try:
-                content = files.read_json(self._shard_path() + PROGRESS_SUFFIX)
-                saved = files.convert_json(content, _ProgressFile)
-                saved.shard.check()
-            except AccessError:
-                raise
-            except InputError:  # the next progress file is missing or damaged
-                break
+        while saved := schemas.read_if_valid(self._shard_path() + PROGRESS_SUFFIX, _ProgressFile):
             if not self._is_complete(saved.shard):
                 break
             self.progress = saved.progress

@@ -9,11 +9,11 @@ from __future__ import annotations
 import logging
 import os
 import re
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings, RecordSpan, Shard
 from xlnet.data_utils.pretraining.sampler_config import shorter_part
 from xlnet.errors import InputError
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 CORPUS_INFO = "corpus_info.json"
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
-_Info = TypeVar("_Info")
 _RESTORE = "Restore the file that the release wrote."
 _INFO_NAME = re.compile(
     r"record_info-(?P<split>\w+)-(?P<task>\d+)-(?P<pass_id>\d+)\.bsz-(?P<batch_size>[1-9]\d{0,4})"
@@ -77,7 +76,7 @@ def read_record_info(path: str) -> Manifest | None:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
-    info, batch_size = _read_json(path, _RecordInfo), numbers["batch_size"]
+    info, batch_size = schemas.read(path, _RecordInfo, _RESTORE), numbers["batch_size"]
     if not info.filenames:
         return None
     if not info.num_batch:
@@ -124,19 +123,11 @@ def check_release_shard(shard: Shard, settings: RecordSettings) -> None:
         )
 
 
-def _read_json(path: str, kind: type[_Info]) -> _Info:
-    content = files.read_json(path)
-    try:
-        return files.convert_json(content, kind)
-    except InputError as error:
-        raise InputError(f"{path}: {error}. {_RESTORE}") from None
-
-
 def _corpus_info(folder: str) -> tuple[str, _CorpusInfo]:
     parent = os.path.dirname(folder.rstrip("/") if files.is_remote(folder) else os.path.abspath(folder))
     for path in (os.path.join(folder, CORPUS_INFO), os.path.join(parent, CORPUS_INFO)):
         if files.exists(path):
-            return path, _read_json(path, _CorpusInfo)
+            return path, schemas.read(path, _CorpusInfo, _RESTORE)
     return path, _CorpusInfo()
 
 

@@ -3,13 +3,13 @@
 import dataclasses
 
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 
 SPAN_UNITS = ("piece", "word", "none")  # with none, every target is drawn on its own
 
 
 @dataclasses.dataclass(frozen=True)
-class SamplerConfig:
+class SamplerConfig(Settings):
     """How to draw targets and orders. The first `reuse_len` tokens and the rest are two independent parts."""
 
     reuse_len: int = setting(dataclasses.MISSING, "The length of the first part; 0 means one part.", 0)
@@ -29,7 +29,7 @@ class SamplerConfig:
     )
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.mask_alpha < self.mask_beta:
             raise InputError(
                 f"`mask_alpha={self.mask_alpha}` must be at least `mask_beta={self.mask_beta}`, since about "

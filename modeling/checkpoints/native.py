@@ -3,12 +3,12 @@
 import dataclasses
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.modeling.config import XLNetConfig
@@ -18,8 +18,6 @@ FORMAT = "xlnet-tf2"
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 NOTES_KEY = "xlnet_tf2"  # in another format's config, the metadata that it has no keys for
-
-Schema = TypeVar("Schema")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,12 +74,8 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
 
 def parse_description(content: Mapping[str, Any], path: str) -> ModelDescription:
     """Parses the content of a native config.json. `path` names it in errors."""
-    version = content.get("format_version")
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version!r}, and we read {FORMAT_VERSION}. Upgrade xlnet-tf2."
-        )
-    metadata = validate(content, _Metadata, path)
+    schemas.check_version(content.get("format_version"), FORMAT_VERSION, path)
+    metadata = schemas.validated(content, _Metadata, path)
     return ModelDescription(
         XLNetConfig.from_dict(content, path),
         None,
@@ -101,7 +95,9 @@ def parse_foreign(architecture: Mapping[str, Any], notes: Any, path: str) -> Mod
     """Parses another format's config. `notes` is its metadata entry, or None."""
     if notes is None:
         return ModelDescription(XLNetConfig.from_dict(architecture, path))
-    return parse_description({**architecture, **validate(notes, dict, f"{NOTES_KEY} in {path}")}, path)
+    return parse_description(
+        {**architecture, **schemas.validated(notes, dict, f"{NOTES_KEY} in {path}")}, path
+    )
 
 
 def _metadata(description: ModelDescription) -> dict[str, Any]:
@@ -116,20 +112,7 @@ def _metadata(description: ModelDescription) -> dict[str, Any]:
 
 def has_own_config(folder: str) -> bool:
     path = os.path.join(folder, CONFIG_FILE)
-    return files.exists(path) and read_settings(path).get("format") == FORMAT
-
-
-def read_settings(path: str) -> dict[str, Any]:
-    """Reads a file that holds one JSON object."""
-    return validate(files.read_json(path), dict, path)
-
-
-def validate(content: Any, schema: type[Schema], path: str) -> Schema:
-    """Converts parsed JSON to `schema`, or raises an InputError that names `path` and the key."""
-    try:
-        return msgspec.convert(content, schema)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise InputError(f"{path}: {error}. Repair the file, or restore it from a copy.") from None
+    return files.exists(path) and schemas.read(path, dict).get("format") == FORMAT
 
 
 def read_safetensors(path: str) -> Arrays:

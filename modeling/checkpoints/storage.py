@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 
-from xlnet import files, tf_checkpoints
+from xlnet import files, schemas, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native, release
@@ -69,7 +69,7 @@ def open_model(path: str) -> StoredModel:
 
 def read_description(config_path: str) -> ModelDescription:
     """Reads a config file: native, the release's or Hugging Face's."""
-    content = native.read_settings(config_path)
+    content = schemas.read(config_path, dict)
     if content.get("format") == native.FORMAT:
         return native.parse_description(content, config_path)
     if hf_config.is_hf_config(content):
@@ -141,7 +141,7 @@ def _open_checkpoint(prefix: str) -> StoredModel:
 def _describe(folder: str) -> ModelDescription:
     paths = (os.path.join(folder, name) for name in (native.CONFIG_FILE, release.CONFIG_FILE))
     configs = [path for path in paths if files.exists(path)]
-    if len(configs) > 1 and native.read_settings(configs[0]).get("format") != native.FORMAT:
+    if len(configs) > 1 and schemas.read(configs[0], dict).get("format") != native.FORMAT:
         del configs[0]  # such as the one that transformers' converter leaves in a released folder
     description = read_description(configs[0]) if configs else ModelDescription()
     if files.exists(vocabulary := os.path.join(folder, VOCABULARY_FILE)):

@@ -6,9 +6,9 @@ from typing import Any
 
 import keras
 
+from xlnet import engines
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.hashing import fold_in
-from xlnet.scopes import LAYER_TRACER
 
 
 class RepeatedLayer(keras.Layer):
@@ -33,9 +33,10 @@ class RepeatedLayer(keras.Layer):
             return self._recomputed(functools.partial(pure, seed))(*tensors)
 
         # A trace holds the context's tensors, so it is kept there.
-        if (trace := LAYER_TRACER.get()) and is_last not in context.traces:
-            context.traces[is_last] = trace(run, 1 if is_last else self.count - 1)
-        if traced := context.traces.get(is_last):
+        if is_last not in context.traces:
+            repeats = 1 if is_last else self.count - 1
+            context.traces[is_last] = engines.shared_trace(run, repeats, seed, streams)
+        if traced := context.traces[is_last]:
             return traced(seed, *inputs, *(weight.value for weight in self.weights))
         return self._recomputed(functools.partial(call, seed=seed))(*inputs)
 

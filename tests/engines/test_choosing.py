@@ -11,7 +11,7 @@ import xlnet
 from tests.helpers.jobs import job_flags
 from tests.helpers.linear_task import LinearTask
 from tests.helpers.pretraining_runs import as_arguments
-from xlnet import backends, main
+from xlnet import backends, run_classifier
 
 pytest.importorskip("jax")
 
@@ -60,7 +60,7 @@ def test_the_flag_comes_first_then_a_tpu_that_only_jax_has_then_keras(
     machine, parts, environment, flags, expected
 ):
     machine(*parts, **environment)
-    main._choose_backend(flags.split())
+    run_classifier.COMMAND.parse(flags.split())
     assert os.environ["KERAS_BACKEND"] == expected
 
 
@@ -69,15 +69,14 @@ def test_keras_settings_file_and_a_flagfile_count(machine, tmp_path):
     (tmp_path / "keras.json").write_text(json.dumps({"backend": "jax"}))
     assert backends.keras_backend() == "jax"
     (tmp_path / "my.flags").write_text("--train_steps=3\n--backend=tensorflow\n")
-    main._choose_backend([f"--flagfile={tmp_path}/my.flags"])
+    run_classifier.COMMAND.parse([f"--flagfile={tmp_path}/my.flags"])
     assert backends.keras_backend() == "tensorflow"
 
 
 def test_without_jax_the_install_command_is_given(machine, monkeypatch, capsys):
     machine(KERAS_BACKEND="jax")
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(SystemExit, match="2"):
-        main._choose_backend([])
+    assert run_classifier.COMMAND.run([]) == 2
     assert "pip install 'xlnet-tf2[jax]'" in capsys.readouterr().err
 
 

@@ -19,7 +19,7 @@ from tests.helpers.models import tiny_config
 from tests.helpers.record_folders import write_records
 from tests.helpers.trained_models import write_trained
 from xlnet import files, tf_checkpoints
-from xlnet.data_utils.finetuning.cache import FeatureCache
+from xlnet.data_utils.finetuning.cache import cached_features
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining.batches import evaluation_batches
 from xlnet.data_utils.pretraining.finding import open_records
@@ -141,13 +141,15 @@ def test_a_checkpoint_that_may_not_be_read_names_the_permission(bucket, fail):
 
 @pytest.mark.parametrize("name", [".tfrecord", ".json"])
 def test_features_are_not_made_again_for_a_read_error(bucket, fail, name):
-    cache = FeatureCache(bucket)
-    made = cache.get("train", [], lambda _: [{"token_ids": [1]}], len)
+    def cached(features):
+        return cached_features(f"{bucket}/train.tfrecord", features, {}, is_shuffled=True, overwrite=False)
+
+    made, unread = cached([{"token_ids": [1]}]), iter(pytest.fail, None)
     fail(gfile.GFile, "read", UNAVAILABLE, at=name, times=2)
-    assert cache.get("train", [], pytest.fail, len) == made
+    assert cached(unread) == made
     fail(gfile.GFile, "read", UNAVAILABLE, at=name)
     with pytest.raises(InputError, match="can't be read: 503"):
-        cache.get("train", [], pytest.fail, len)
+        cached(unread)
 
 
 def test_a_disk_s_transient_error_is_retried(tmp_path, fail):
@@ -330,7 +332,7 @@ def test_a_kill_never_mixes_or_loses_the_best_model(tmp_path):
     def consider(folder, step):
         BestModel(
             types.SimpleNamespace(save=save_model, weights={}), str(folder), RunConfig().connect()
-        ).offer(step, {"score": step}, "score")
+        ).offer(step, {"score": step}, "score", 1)
 
     def whole_best(folder):
         step = step_of_whole_model(str(folder))

@@ -1,5 +1,7 @@
 """A made-up card and driver, under TensorFlow's own settings."""
 
+import os
+
 import pytest
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -98,7 +100,7 @@ def test_memory_grows_on_every_card(machine):
 def test_memory_grows_under_a_command_without_a_model(machine, xlnet_command, tmp_path):
     machine(CARDS)
     xlnet_command("inspect", tmp_path, expect=2)
-    assert growth() == [True, True]
+    assert os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] == "true"
 
 
 @pytest.mark.parametrize("choice", ["variable", "no growth", "limit", "started"])

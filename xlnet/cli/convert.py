@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 
-from xlnet.cli import model_flags
+from xlnet.cli import shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
 from xlnet.modeling.checkpoints import conversion
@@ -24,7 +24,7 @@ CONVERSION_FLAGS = [
     Flag("to", tuple(conversion.WRITERS), "xlnet", "The format to write.", essential=True),
 ]
 SUPPLEMENTS = [
-    *model_flags.OVERRIDE_FLAGS,
+    *shared_flags.OVERRIDE_FLAGS,
     Flag("head", str, None, "Which of several heads is the model's task, such as classification_imdb."),
     Flag("summary_type", SUMMARY_TYPES, None, "The summary that it was trained with."),
 ]
@@ -33,7 +33,7 @@ SUPPLEMENTS = [
 def main(flags: Flags) -> None:
     conversion.check_output(flags.output)  # before a download
     stored = open_model(flags.input)
-    setup = model_flags.overrides(flags).setup(stored)
+    setup = shared_flags.overrides(flags).setup(stored)
     tokenizer = setup.tokenizer
     if not tokenizer:
         log.warning("%s comes without a vocabulary; --spiece_model_file adds it.", flags.input)

@@ -1,6 +1,6 @@
 """The command of any fine-tuning task. Its flags are the keywords of `xlnet.finetune`."""
 
-from xlnet.cli import model_flags, run_flags
+from xlnet.cli import shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags, flags_of
 from xlnet.fine_tuning import DEFAULTS, FineTuning
@@ -15,11 +15,11 @@ def finetuning_command(task: str, description: str) -> Command:
         FineTuning(entry, flags.given(*flags.values)).run(show=print)
 
     shared = {
-        "Model": model_flags.MODEL_FLAGS,
+        "Model": shared_flags.MODEL_FLAGS,
         "Features": flags_of(InputOptions),
-        "Training": run_flags.TRAINING_FLAGS,
-        "Optimizer": run_flags.OPTIMIZER_FLAGS,
-        "Devices": run_flags.DEVICE_FLAGS,
+        "Training": shared_flags.TRAINING_FLAGS,
+        "Optimizer": shared_flags.OPTIMIZER_FLAGS,
+        "Devices": shared_flags.DEVICE_FLAGS,
     }
     placed = {flag.name for group in shared.values() for flag in group}
     own = [flag for flag in flags_of(entry.config) if flag.name not in placed]

@@ -7,7 +7,7 @@ from typing import Any
 
 from xlnet import engines
 from xlnet.backends import keras_backend
-from xlnet.cli import model_flags
+from xlnet.cli import shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.data_utils.io.tables import ReadOptions
@@ -24,7 +24,7 @@ from xlnet.tasks import classification
 RUNS_BEFORE_COMPILING = 16  # about when XLA's faster steps begin to pay for its compiling
 
 LOADING_FLAGS = (
-    *model_flags.OVERRIDE_FLAGS,
+    *shared_flags.OVERRIDE_FLAGS,
     *flags_of(InferenceConfig, "precision"),
     *flags_of(DeviceConfig, "backend", "tf32"),
 )
@@ -65,7 +65,7 @@ def open_runner(flags: Flags, model: str | None = None, **overrides: Any) -> Run
         if engine.kind == "CPU" and keras_backend() == "tensorflow":
             cpu_tuning.set_tensorflow_defaults()
         engines.warn_if_slow(settings.precision, engine)
-    runner = opening.open_runner(model_flags.overrides(flags).setup(open_model(path)), settings)
+    runner = opening.open_runner(shared_flags.overrides(flags).setup(open_model(path)), settings)
     if settings.batch_size > 1:  # a job rather than a conversation
         runner.runs_before_compiling = RUNS_BEFORE_COMPILING
     return runner

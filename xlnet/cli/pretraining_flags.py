@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
-from xlnet.cli import model_flags
+from xlnet.cli import shared_flags
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags, ignored
 from xlnet.data_utils.pretraining.finding import SPAN_SETTINGS
 from xlnet.data_utils.pretraining.manifest import RecordSettings
@@ -120,7 +120,7 @@ def steps(flags: Flags) -> Steps:
 
 def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple[Any, Any]:
     """Returns the training and the held-out records, or None for those that no step reads."""
-    tokenizer = model_flags.overrides(flags).tokenizer(start)
+    tokenizer = shared_flags.overrides(flags).tokenizer(start)
     settings: dict[str, Any] = fields_in(RecordSettings, start.description.tokenizer) if start else {}
     if start and not wanted.train and start.description.task.get("bi_data") is False:
         settings["bi_data"] = False
@@ -162,7 +162,7 @@ def task(
     flags: Flags, wanted: Steps, start: StoredModel | None, records: pretraining.Dataset
 ) -> pretraining.Task:
     """Returns the task. Only an evaluation takes the starting model's memory and objective as its defaults."""
-    settings = {flag.name: flags[flag.name] for flag in model_flags.OPTION_FLAGS}
+    settings = {flag.name: flags[flag.name] for flag in shared_flags.OPTION_FLAGS}
     settings |= (_TASK_DEFAULTS if wanted.train else {}) | flags.given(*_TASK_DEFAULTS, "init_embeddings")
     config = _architecture(flags, start, records.settings.vocab_size)
     if start:
@@ -185,7 +185,7 @@ def eval_batch_size(flags: Flags, run: RunConfig, task: pretraining.Task) -> int
 def _architecture(flags: Flags, start: StoredModel | None, vocab_size: int) -> XLNetConfig:
     preset = vars(PRESETS[flags.preset](vocab_size)) if flags.preset else {}
     stated = preset | flags.given(*(field.name for field in dataclasses.fields(XLNetConfig)))
-    if config := model_flags.overrides(flags).config(start if start and start.description.config else None):
+    if config := shared_flags.overrides(flags).config(start if start and start.description.config else None):
         check_agreement(config, flags.model_config_path or "the starting model", stated, "the flags")
         return config
     return from_flags(XLNetConfig, flags, **{"n_token": vocab_size} | stated)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from xlnet import backends
-from xlnet.engines.tensorflow import gpus
 from xlnet.errors import BAD_INPUT_STATUS, InputError
 from xlnet.lazy import is_onnx_export
 from xlnet.lazy_tensorflow import LOADERS, import_tensorflow_alone
@@ -23,6 +22,9 @@ def prepare(flags: Mapping[str, Any]) -> None:
         raise InputError("this needs TensorFlow. Install xlnet-tf2 with its dependencies.")
     gc.set_threshold(100_000, 50, 100)  # tracing makes millions of objects that stay
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault(
+        "TF_FORCE_GPU_ALLOW_GROWTH", "true"
+    )  # or any op would claim all of each card's memory
     if "backend" not in flags:  # on local files, this process may never need TensorFlow
         LOADERS["tensorflow"] = lambda: _load_quietly(import_tensorflow_alone)
         with contextlib.suppress(InputError):
@@ -53,4 +55,3 @@ def _load_quietly(import_tensorflow: Callable[[], object]) -> None:
             stack.callback(os.dup2, terminal, 2)
             os.dup2(stack.enter_context(open(os.devnull, "w")).fileno(), 2)
         import_tensorflow()
-    gpus.grow_memory()  # even commands without a model run ops, which would claim the cards

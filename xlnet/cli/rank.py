@@ -3,8 +3,8 @@
 import functools
 import os
 
-from xlnet import files
-from xlnet.cli import inference_flags, run_flags
+from xlnet import files, runs
+from xlnet.cli import inference_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.errors import InputError
@@ -67,7 +67,7 @@ def main(flags: Flags) -> None:
         write_run(output_file, run)
         if eval_data.qrels:
             metrics = reranking.evaluate(run, eval_data)
-            run_flags.print_metrics(metrics)
+            print(runs.format_metrics(metrics))
             files.write_json(os.path.join(flags.model_dir, RESULTS_FILE), metrics)
         print(output_file)
 

@@ -5,8 +5,9 @@ import logging
 from typing import Any
 
 from xlnet import backends
+from xlnet.arrays import Tensor
 from xlnet.engines import cpu_tuning
-from xlnet.engines.base import Engine
+from xlnet.engines.base import Engine, Function
 from xlnet.engines.config import DeviceConfig
 from xlnet.lazy import required
 from xlnet.lazy_tensorflow import leave_accelerators_to_jax, tf
@@ -38,6 +39,15 @@ def load(config: DeviceConfig | None = None) -> Any:
     required("keras", extra="")
     leave_accelerators_to_jax()
     return importlib.import_module(f"xlnet.engines.{backend}.devices")
+
+
+def shared_trace(run: Function, repeats: int, seed: Tensor, x: Tensor) -> Function | None:
+    """Returns `run(seed, x, *others)` as one trace for repeated layers, or None if plain calls are quicker."""
+    if (backend := backends.keras_backend()) not in backends.BACKENDS:
+        return None
+    return importlib.import_module(f"xlnet.engines.{backend}.shared_trace").shared_trace(
+        run, repeats, seed, x
+    )
 
 
 def warn_if_slow(precision: str, engine: Engine) -> None:

@@ -4,13 +4,13 @@ import dataclasses
 from typing import Any
 
 from xlnet.backends import BACKENDS
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 
 TPU_CORES_PER_HOST = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DeviceConfig:
+class DeviceConfig(Settings):
     backend: str | None = setting(
         None, "The engine. Default: Keras's backend.", choices=BACKENDS, essential=True
     )
@@ -36,9 +36,6 @@ class DeviceConfig:
         1, "The hosts that `dry_run` plans for, or that JAX is to find on a TPU pod or under Slurm.", 1
     )
     strategy: Any = None  # a tf.distribute.Strategy
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
     def planned_devices(self, kind: str, visible: int) -> dict[str, Any]:
         """Returns the kind and the numbers of the devices that a dry run plans for, given this machine's."""

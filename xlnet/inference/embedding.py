@@ -12,13 +12,13 @@ from xlnet.errors import InputError
 from xlnet.inference.batching import in_chunks
 from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
-from xlnet.settings import check_range, check_settings, setting
+from xlnet.settings import Settings, check_range, setting
 
 MAX_KEPT_TOKENS = 1 << 18  # with `pieces`, all of a text's vectors are in memory at once
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EmbedConfig:
+class EmbedConfig(Settings):
     pieces: bool = setting(
         False, "Also give each token, its characters' offsets and its vector.", essential=True
     )
@@ -29,9 +29,6 @@ class EmbedConfig:
         choices=("mean", "cls"),
         essential=True,
     )
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 @dataclasses.dataclass(frozen=True)

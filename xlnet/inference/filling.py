@@ -16,7 +16,7 @@ from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction, Example, in_chunks
 from xlnet.inference.texts import Text
 from xlnet.lazy import ops
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 from xlnet.symbols import MASK_ID, SYMBOLS
 
 if TYPE_CHECKING:
@@ -28,14 +28,11 @@ MAX_MASKS = 64  # each takes a forward pass of the whole beam
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FillConfig:
+class FillConfig(Settings):
     top_k: int = setting(5, "Candidates for each text.", 1, 1024, essential=True)
     beam_size: int = setting(
         16, "Candidates that are kept from one mask token to the next; at least `top_k`.", 1, 1024
     )
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 @dataclasses.dataclass(frozen=True)

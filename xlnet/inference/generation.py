@@ -14,7 +14,7 @@ from xlnet.arrays import log_softmax
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
 from xlnet.inference.texts import Text
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 from xlnet.symbols import EOD_ID, EOP_ID, SYMBOLS
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _FEWEST_SLOTS = 64
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GenerateConfig:
+class GenerateConfig(Settings):
     max_new_tokens: int = setting(
         50, "The most tokens to add. It also stops at <eod>.", 1, 1_000_000, essential=True
     )
@@ -40,9 +40,6 @@ class GenerateConfig:
     repetition_penalty: float = setting(1.0, "Above 1, a token that has occurred gets less likely.", 0.01)
     num_return_sequences: int = setting(1, "Continuations of each text.", 1, 1024, essential=True)
     seed: int = setting(0, "With the text, it decides the draws.", 0, 2**63 - 1)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 @dataclasses.dataclass(frozen=True)

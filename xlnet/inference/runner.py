@@ -12,7 +12,7 @@ from xlnet.arrays import Arrays
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.inference.batching import TOKENS_PER_BATCH, BatchFunction, Example, run_examples
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 from xlnet.training.config import DTYPE_POLICIES
@@ -22,7 +22,7 @@ UNFINISHED_FILE = "export_unfinished"  # lets a rerun write over what a killed e
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class InferenceConfig:
+class InferenceConfig(Settings):
     batch_size: int = setting(32, "The most texts at once. With 1, each line is answered as it comes.", 1)
     # None takes a fine-tuned head's own, and otherwise DEFAULT_LENGTH.
     max_seq_length: int | None = setting(None, "The most tokens that are read at once.", 5, 16_384)
@@ -31,12 +31,9 @@ class InferenceConfig:
     head: str | None = setting(None, "Which of several heads to take, such as sst-2.")
     task: FineTuningTask | type[FineTuningTask] | None = None  # in place of the one that the model describes
 
-    def __post_init__(self) -> None:
-        check_settings(self)
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportConfig:
+class ExportConfig(Settings):
     format: str = setting(
         "saved_model",
         "ONNX needs no TensorFlow, and is faster.",
@@ -51,7 +48,7 @@ class ExportConfig:
     )
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.quantize and self.format != "onnx":
             raise InputError("`quantize` needs `format=onnx`.")
 

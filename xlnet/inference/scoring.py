@@ -14,14 +14,14 @@ from xlnet.errors import InputError
 from xlnet.inference.batching import Example, in_chunks
 from xlnet.inference.texts import Text
 from xlnet.lazy import ops
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 
 if TYPE_CHECKING:
     from xlnet.inference.keras_runner import KerasRunner
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ScoreConfig:
+class ScoreConfig(Settings):
     order: str = setting(
         "forward",
         "Left to right, right to left, or the mean of random orders.",
@@ -30,9 +30,6 @@ class ScoreConfig:
     )
     num_orders: int = setting(8, "How many random orders.", 1, 1024)
     seed: int = setting(0, "Decides the random orders.", 0)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +94,6 @@ class Scorer:
                 ranks = ranks[::-1]
             yield {
                 "token_ids": self.context + token_ids,
-                "order": np.append([0] * start, 1 + ranks),
+                "order": [*[0] * start, *(1 + ranks)],
                 "positions": range(start, start + length),
             }

@@ -23,7 +23,7 @@ from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.lazy import keras
 from xlnet.modeling.config import XLNetOptions
-from xlnet.settings import check_names, check_settings, field_names, fields_in, setting, type_of
+from xlnet.settings import Settings, check_names, field_names, fields_in, setting, type_of
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.inputs import InputOptions, feature_batches, write_features
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
@@ -57,7 +57,7 @@ class Prediction:
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
-class FineTuningTask(XLNetTask):
+class FineTuningTask(XLNetTask, Settings):
     """A head on a pretrained XLNet. Make one with `from_pretrained`; docs/python.md shows a subclass.
 
     A subclass gives `build_head`, `features`, `feature_specs`, `loss`, `infer`, `metrics` and, if it likes,
@@ -86,7 +86,7 @@ class FineTuningTask(XLNetTask):
     freeze_layers: int = setting(0, "Leave this many of the lowest layers, and the embeddings, unchanged.", 0)
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         config = self.setup.config
         if self.freeze_layers > config.n_layer:
             raise InputError(f"`freeze_layers={self.freeze_layers}`, but the model has {config.n_layer}.")

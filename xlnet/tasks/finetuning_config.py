@@ -9,7 +9,7 @@ from xlnet.data_utils.io.tables import ReadOptions, rows_of
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import holds_values, read_values
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, ignored_setting, same_as, setting
+from xlnet.settings import Settings, ignored_setting, same_as, setting
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Steps(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FineTuningConfig:
+class FineTuningConfig(Settings):
     """A task's subclass adds the flags for its own files, and reads those. In Python, data may stand for a file."""
 
     scores_predictions: ClassVar[bool] = False  # whether evaluation takes `predict_ckpt` and its batch size
@@ -75,7 +75,7 @@ class FineTuningConfig:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.validation_split is not None and self.eval_file is not None:
             raise InputError("`validation_split` stands in for `eval_file`; leave one out.")
 

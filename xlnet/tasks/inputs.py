@@ -20,7 +20,7 @@ from xlnet.data_utils.finetuning.layout import PER_OPTION, TEXT_SPECS, Feature, 
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
-from xlnet.settings import check_settings, expanded, field_names, setting
+from xlnet.settings import Settings, expanded, field_names, setting
 from xlnet.training.task import Batches, Input, InputContext
 
 if TYPE_CHECKING:
@@ -34,16 +34,13 @@ _ALARMING_UNKNOWN_FRACTION = 0.05
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class InputOptions:
+class InputOptions(Settings):
     bucket_lengths: Sequence[int] = setting(
         (), "Lengths to pad to. Default: 1/8, 1/4, 3/8, 1/2 and all of the most."
     )
     output_dir: str | None = setting(None, "Where features are cached. Default: features/ in `model_dir`.")
     overwrite_data: bool = setting(False, "Make the features again even if they are cached.")
     shuffle_buffer: int = setting(2048, "Examples that are shuffled together anew in each epoch.", 1)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
     def buckets(self, max_length: int, longest: int = 0) -> list[int]:
         """Returns the lengths to pad to. For an input of several segments, they go on by 2, 4, 8 and so on of those."""

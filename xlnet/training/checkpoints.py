@@ -164,8 +164,7 @@ class Checkpoints:
     def _clear_away(self, damaged: list[str]) -> None:
         """Keeps damaged checkpoints from passing as the newest, and removes what a killed save left."""
         for prefix in damaged:
-            with files.writing(renamed := f"{prefix}.index.damaged"):
-                files.gfile.rename(f"{prefix}.index", renamed, overwrite=True)
+            files.rename(f"{prefix}.index", f"{prefix}.index.damaged")
         for name in files.listdir(self.folder):
             if ".tempstate" in name or name.endswith(files.PARTIAL_SUFFIX):
                 path = os.path.join(self.folder, name)

@@ -8,7 +8,7 @@ from xlnet import engines
 from xlnet.engines.base import Engine
 from xlnet.engines.config import DeviceConfig
 from xlnet.errors import InputError
-from xlnet.settings import MAX_INT32, check_settings, setting
+from xlnet.settings import MAX_INT32, setting
 
 DTYPE_POLICIES = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 
@@ -47,7 +47,7 @@ class RunConfig(DeviceConfig):
     )
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if len(self.profile_steps) > 2 or min(self.profile_steps, default=0) < 0:
             stated = ",".join(map(str, self.profile_steps))
             raise InputError(f"`profile_steps={stated}` must be a count, or two steps such as 10,12.")

@@ -10,7 +10,7 @@ from xlnet.arrays import Tensor
 from xlnet.engines.base import Engine, Variable
 from xlnet.errors import InputError
 from xlnet.lazy import ops
-from xlnet.settings import MAX_INT32, check_settings, setting
+from xlnet.settings import MAX_INT32, Settings, setting
 from xlnet.training import update_rules
 
 ADAM_BETAS = {"adam": (0.9, 0.999), "muon": (0.9, 0.98)}  # by `optimizer`
@@ -18,7 +18,7 @@ MUON_MOMENTUM = 0.95
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OptimizerConfig:
+class OptimizerConfig(Settings):
     """The optimizer, and the schedule of its learning rate. Each field is the flag of the same name.
 
     A field that is None takes the task's default, which is that of its script.
@@ -45,7 +45,7 @@ class OptimizerConfig:
     )
 
     def __post_init__(self) -> None:
-        check_settings(self)
+        super().__post_init__()
         if self.adam_epsilon == 0:
             raise InputError(f"`adam_epsilon` is {self.adam_epsilon}, but must be above 0.")
         if bool(self.train_steps) == bool(self.num_train_epochs):

@@ -67,7 +67,7 @@ class Reporter:
         grad_norm = self.grad_norm if math.isfinite(self.grad_norm) else None  # a skipped float16 step
         values = {"loss": loss, "learning_rate": learning_rate, "grad_norm": grad_norm, "seconds": seconds}
         path = os.path.join(self.folder, METRICS_FILE)
-        with files.writing(path), files.gfile.GFile(path, "a") as file:
+        with files.writing(path), files.open_file(path, "a") as file:
             file.write(json.dumps({"step": step, **values}) + "\n")
         write_summaries(self.folder, step, values)
 

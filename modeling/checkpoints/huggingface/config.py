@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from xlnet import schemas
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import heads, native
 from xlnet.modeling.checkpoints.heads import StoredHead
@@ -52,7 +53,7 @@ def check(content: Settings, path: str) -> None:
     """Raises InputError unless the config describes an XLNet that can be loaded."""
     if content.get("model_type", "xlnet") != "xlnet":
         raise InputError(f"{path} describes a model of type {content['model_type']!r}. Name an XLNet model.")
-    native.validate(content, _Schema, path)
+    schemas.validated(content, _Schema, path)
     activation = content.get("ff_activation", "gelu")
     if activation not in _NATIVE_ACTIVATIONS:
         raise InputError(

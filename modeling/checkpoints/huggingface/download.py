@@ -4,7 +4,7 @@ import logging
 import os
 import re
 
-from xlnet import files, tf_checkpoints
+from xlnet import files, schemas, tf_checkpoints
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
@@ -51,7 +51,7 @@ def download(name: str) -> str:
     config_path = os.path.join(folder, native.CONFIG_FILE)
     if not files.exists(config_path):
         raise InputError(f"{name} on the Hugging Face hub has no config.json. Name a model of transformers.")
-    hf_config.check(native.read_settings(config_path), f"the config.json of {name}")
+    hf_config.check(schemas.read(config_path, dict), f"the config.json of {name}")
     if not files.exists(os.path.join(folder, VOCABULARY_FILE)):
         _fetch(name, [hf_tokenizer.TOKENIZER_FILE])
     log.info("Taking %s from the Hugging Face hub, by way of %s.", name, folder)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native
@@ -45,7 +45,7 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
     config_path, others_path = os.path.join(folder, CONFIG_FILE), os.path.join(folder, OTHER_HEADS_FILE)
     description, head, has_metadata = ModelDescription(), None, False
     if files.exists(config_path):
-        content = native.read_settings(config_path)
+        content = schemas.read(config_path, dict)
         description, head = hf_config.parse(content, config_path)
         has_metadata = hf_config.native_metadata(content) is not None
 
@@ -87,7 +87,7 @@ def _read(path: str) -> Arrays:
 
 
 def _shards(index_path: str) -> list[str]:
-    shards = native.read_settings(index_path).get("weight_map")
+    shards = schemas.read(index_path, dict).get("weight_map")
     if not isinstance(shards, dict) or any(os.path.basename(str(name)) != name for name in shards.values()):
         raise InputError(
             f"{index_path}: weight_map must give each weight a file in this folder. Copy it again."

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from sentencepiece import sentencepiece_model_pb2
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.symbols import SYMBOLS, VOCABULARY_FILE
@@ -78,21 +78,21 @@ def _read_added_tokens(folder: str) -> dict[str, int]:
         if files.exists(path := os.path.join(folder, name)):
             content = files.read_json(path)
             if name != ADDED_TOKENS_FILE:
-                found = native.validate(content, _Added, path)
+                found = schemas.validated(content, _Added, path)
                 content = {token.content: token.id for token in found.added_tokens}
                 content |= {token.content: int(index) for index, token in found.added_tokens_decoder.items()}
-            added |= native.validate(content, native.AddedTokens, path)
+            added |= schemas.validated(content, native.AddedTokens, path)
     return {token: index for token, index in added.items() if index >= len(SYMBOLS)}
 
 
 def _read_settings(path: str) -> dict[str, bool]:
-    settings = native.validate(files.read_json(path), _Settings, path)
+    settings = schemas.read(path, _Settings)
     return {name: value for name, value in msgspec.structs.asdict(settings).items() if value is not None}
 
 
 def _rebuild(path: str) -> tuple[bytes | None, dict[str, bool]]:
     """Returns the SentencePiece model that a tokenizer.json was made from, and the settings that it implies."""
-    content = native.read_settings(path)
+    content = schemas.read(path, dict)
     try:
         normalizer = content.get("normalizer") or {}
         steps = {step.get("type"): step for step in normalizer.get("normalizers", [normalizer])}

@@ -67,11 +67,11 @@ def test_odd_slots_read_reversed_spans(three_epochs):
 
 
 def test_memory_continues_exactly_where_the_text_does(three_epochs):
-    for examples, continues in zip(
-        *(np.split(three_epochs[k], 3) for k in ("example", "continues")), strict=True
+    for examples, follows_last_step in zip(
+        *(np.split(three_epochs[k], 3) for k in ("example", "follows_last_step")), strict=True
     ):
-        assert not continues[0].any()
-        assert_array_equal(continues[1:], (examples[1:] == examples[:-1] + np.array([0, 1])).all(-1))
+        assert not follows_last_step[0].any()
+        assert_array_equal(follows_last_step[1:], (examples[1:] == examples[:-1] + np.array([0, 1])).all(-1))
 
 
 def test_training_uses_the_stored_order_and_targets(three_epochs):
@@ -126,7 +126,7 @@ def test_shapes_are_static_and_no_python_is_called(folder):
     batches = evaluation_batches(open_records([folder], resample=True), batch_size=4, slots=range(1, 4))
     assert {name: (spec.shape, spec.dtype) for name, spec in batches.element_spec.items()} == {
         **dict.fromkeys(["token_ids", "segment_ids", "order"], ([3, 16], tf.int32)),
-        **dict.fromkeys(["continues", "is_real"], ([3], tf.bool)),
+        **dict.fromkeys(["follows_last_step", "is_real"], ([3], tf.bool)),
         "targets": ([3, 4], tf.int32),
         "is_next": ([3], tf.int32),
     }
@@ -147,7 +147,7 @@ def test_evaluation_scores_each_example_once_with_the_same_draws_at_any_batch_si
         is_real = whole["is_real"]
         assert as_sorted_pairs(whole["example"][is_real]) == examples_of(counts)
         assert (whole["targets"][~is_real] == -1).all()
-        assert not whole["continues"][~is_real].any()
+        assert not whole["follows_last_step"][~is_real].any()
         draws.append(
             sorted(np.concatenate([whole[k][is_real] for k in ("example", "targets", "order")], 1).tolist())
         )
@@ -225,7 +225,7 @@ def test_the_releases_slots_are_remapped_and_get_new_orders(tmp_path):
     assert (np.sort(slots[:, 0::2]) == [0, 1, 4, 5]).all()
     assert (np.sort(slots[:, 1::2]) == [2, 3, 6, 7]).all()
     assert (numbers.T == [2, 3, 4, 0, 1, 2, 3, 4]).all()
-    assert_array_equal(batches["continues"], numbers > 0)
+    assert_array_equal(batches["follows_last_step"], numbers > 0)
     assert (batches["targets"] == [*STORED_TARGETS, -1]).all()  # the chosen <sep> is no target
     assert len({order.tobytes() for order in batches["order"].reshape(-1, 16)}) == 64
 
@@ -234,7 +234,7 @@ def test_the_releases_slots_are_remapped_and_get_new_orders(tmp_path):
 def test_an_epoch_of_the_releases_own_records_is_as_in_the_release(shared):
     records = open_records([str(shared / "reference" / "records")], split="train")
     batches = train(records, 386, batch_size=8)
-    assert np.flatnonzero(~batches["continues"].all(axis=1)).tolist() == [0, 385]
+    assert np.flatnonzero(~batches["follows_last_step"].all(axis=1)).tolist() == [0, 385]
     stored = np.array([example["token_ids"] for example in records.examples()]).reshape(385, 8, 64)
     for direction, slots in enumerate([range(4), range(4, 8)]):
         read = [batches["token_ids"][:385, slot].tolist() for slot in range(direction, 8, 2)]

@@ -34,7 +34,7 @@ def make_batch(rows=4):
         ),
         "targets": np.int32([TARGETS] * rows),
         "is_next": np.arange(rows, dtype="int32") % 2,
-        "continues": np.ones(rows, bool),
+        "follows_last_step": np.ones(rows, bool),
     }
 
 
@@ -144,7 +144,7 @@ def test_the_summary_is_the_content_streams_vector_and_changes_no_target():
 @pytest.mark.parametrize("settings", SETTINGS[1:], ids=str)
 def test_each_new_objective_overfits_a_batch(settings):
     task, batch = make_task(n_layer=1, init_std=0.1, **settings), tensors(make_batch())
-    batch["continues"] = tf.zeros(4, bool)
+    batch["follows_last_step"] = tf.zeros(4, bool)
     run = Estimator(task, RunConfig(jit_compile=False)).run
     step = TrainStep(task, OptimizerConfig(learning_rate=0.02, train_steps=300, min_lr_ratio=0), run, 4)
     for number in range(300):

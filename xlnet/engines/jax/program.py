@@ -13,9 +13,7 @@ from xlnet.engines import cpu_tuning
 from xlnet.engines.base import Function, Variables
 from xlnet.engines.jax.placement import Placement, placed
 from xlnet.engines.jax.recurrent_state import BatchVariable
-from xlnet.engines.jax.shared_trace import shared_trace
 from xlnet.errors import AccessError, InputError
-from xlnet.scopes import LAYER_TRACER
 
 _REMEDY = "or run it with KERAS_BACKEND=tensorflow"
 
@@ -73,11 +71,7 @@ class Program:
 
     def _pure(self, assigned: list[jax.Array], read: list[jax.Array], *arguments: Any) -> Any:
         read = [*map(self._placement.whole, read)]
-        with (
-            _KnownVariables(zip(self._variables, [*assigned, *read], strict=True)),
-            _without_tensorflow(),
-            LAYER_TRACER.set_to(shared_trace),
-        ):
+        with _KnownVariables(zip(self._variables, [*assigned, *read], strict=True)), _without_tensorflow():
             result = self._function(*arguments)
             return [variable.value for variable in self._assigned], result
 

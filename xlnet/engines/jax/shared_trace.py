@@ -9,8 +9,10 @@ import keras
 from xlnet.engines.base import Function
 
 
-def shared_trace(run: Function, repeats: int) -> Function:
+def shared_trace(run: Function, repeats: int, seed: Any, x: Any) -> Function | None:
     """Returns `run(seed, *tensors)`, whose last tensor is a weight."""
+    if not isinstance(x, jax.core.Tracer):
+        return None
     traced = jax.jit(run)
     is_on_cpu = keras.distribution.list_devices()[0].startswith("cpu")
     return _with_backward_in_one_piece(traced) if is_on_cpu else traced

@@ -1,5 +1,6 @@
 """Where TensorFlow runs: one device, several on a machine, several machines, or a TPU."""
 
+import contextlib
 import dataclasses
 import os
 
@@ -7,7 +8,6 @@ import tensorflow as tf
 
 from xlnet.engines import cpu_tuning
 from xlnet.engines.config import DeviceConfig
-from xlnet.engines.tensorflow import gpus
 from xlnet.engines.tensorflow.engine import TensorFlowEngine
 from xlnet.errors import InputError
 
@@ -32,9 +32,23 @@ def connect(config: DeviceConfig) -> TensorFlowEngine:
 
 def set_up(config: DeviceConfig) -> None:
     """`tf32` only allows it, so a program that has turned TF32 off keeps it off."""
-    gpus.grow_memory()
+    _grow_memory()
     if not config.tf32:
         tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
+def _grow_memory() -> None:
+    """TensorFlow would otherwise take all of each card's memory at once. The user's own choice stands."""
+    gpus = tf.config.list_physical_devices("GPU")
+    is_chosen = "TF_FORCE_GPU_ALLOW_GROWTH" in os.environ or any(
+        tf.config.get_logical_device_configuration(gpu)
+        or tf.config.experimental.get_memory_growth(gpu) is not None
+        for gpu in gpus
+    )
+    if not is_chosen:
+        with contextlib.suppress(RuntimeError):  # the program has already started TensorFlow
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
 
 
 def local() -> TensorFlowEngine:

@@ -15,8 +15,6 @@ from xlnet.arrays import Arrays, Tensors
 from xlnet.engines import heap
 from xlnet.engines.base import Engine, Function, StepResult, TrainSteps, Variable, Variables, host_slots
 from xlnet.engines.tensorflow.recurrent_state import ReplicaState, gather_batch
-from xlnet.engines.tensorflow.shared_trace import shared_trace
-from xlnet.scopes import LAYER_TRACER
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +64,7 @@ class TensorFlowEngine(Engine):
         self, function: Function, x: tf.Tensor, trained: Variables, frozen: Variables
     ) -> tuple[Any, tf.Tensor, list[tf.Tensor]]:
         sources = [x, *map(_unwrapped, trained)]
-        with tf.GradientTape(watch_accessed_variables=False) as tape, LAYER_TRACER.set_to(shared_trace):
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
             scalar, more = function(x)
         gradients = tape.gradient(scalar, sources, unconnected_gradients="zero")
@@ -145,19 +143,16 @@ class TensorFlowEngine(Engine):
 
     def trace(self, function: Function, read: Variables, assigned: Variables = ()) -> Function:
         """A plain graph serves all shapes."""
-        by_input_names: dict[tuple[str, ...], Function] = {}
 
         def spec(array: np.ndarray) -> tf.TensorSpec:
-            width = array.shape[-1] if array.dtype.kind == "f" else None  # only vectors are floats
+            width = array.shape[-1] if array.dtype.kind == "f" and array.ndim > 1 else None  # of a vector
             return tf.TensorSpec([*[None] * (array.ndim - 1), width], array.dtype)
 
-        def call(batch: Arrays) -> Any:
-            if (names := tuple(batch)) not in by_input_names:
-                signature = [{name: spec(array) for name, array in batch.items()}]
-                by_input_names.setdefault(names, tf.function(function, signature, autograph=False))
-            return by_input_names[names](batch)
+        @functools.cache
+        def graph(**specs: tf.TensorSpec) -> Function:
+            return tf.function(function, [specs], autograph=False)
 
-        return call
+        return lambda batch: graph(**{name: spec(array) for name, array in batch.items()})(batch)
 
     @property
     def can_compile(self) -> bool:

@@ -11,9 +11,9 @@ from xlnet.engines.base import Function
 _FEWEST_REPEATS = 3  # cutting a trace costs about as much as making another
 
 
-def shared_trace(run: Function, repeats: int) -> Function | None:
+def shared_trace(run: Function, repeats: int, seed: Any, x: Any) -> Function | None:
     """Returns `run(seed, x, *others)`, whose output has the shape of `x`, or None if plain calls are quicker."""
-    if repeats < _FEWEST_REPEATS or tf.executing_eagerly():
+    if repeats < _FEWEST_REPEATS or seed is None or tf.executing_eagerly() or not _can_record():
         return None
     passes = functools.cache(functools.partial(_two_passes, run))
 
@@ -24,10 +24,15 @@ def shared_trace(run: Function, repeats: int) -> Function | None:
         output, *activations = forward(*values)
         return output, lambda upstream: [None, *backward(upstream, *values, *activations)]
 
-    def call(seed: tf.Tensor | None, *tensors: tf.Tensor) -> tf.Tensor:
-        return run(seed, *tensors) if seed is None else traced(seed, *map(tf.convert_to_tensor, tensors))
+    return lambda *tensors: traced(*map(tf.convert_to_tensor, tensors))
 
-    return call
+
+def _can_record() -> bool:
+    """No tape records in the forward pass of a caller's `keras.remat`, where a traced gradient would be zero."""
+    with tf.GradientTape() as tape:
+        tape.watch(probe := tf.zeros(()))
+        negated = -probe
+    return tape.gradient(negated, probe) is not None
 
 
 def _two_passes(run: Function, *specs: tf.TensorSpec) -> tuple[Function, Function]:

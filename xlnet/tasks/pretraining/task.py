@@ -131,7 +131,7 @@ class PretrainingTask(XLNetTask):
             inputs["summary_position"] = ops.full((batch_size, 1), length - 1, "int32")  # <cls>
         if "memory_mask" in batch:
             # Memory is reused only within one context (section 2.5).
-            inputs["memory_mask"] = (batch["memory_mask"] > 0) & batch["continues"][:, None]
+            inputs["memory_mask"] = (batch["memory_mask"] > 0) & batch["follows_last_step"][:, None]
             inputs["memory"] = [batch[name] for name in self._memory_names]
         outputs = self.model(inputs, seed=seed)
         results = {

@@ -10,7 +10,7 @@ from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import column_key
 from xlnet.errors import InputError
-from xlnet.settings import check_settings, same_as, setting
+from xlnet.settings import Settings, same_as, setting
 from xlnet.tasks.ranking import trec_files
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class RankingSet:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrecFiles:
+class TrecFiles(Settings):
     queries_file: str | None = setting(
         None, "A run's queries: TREC topics, or ids and texts.", essential=True
     )
@@ -38,9 +38,6 @@ class TrecFiles:
     qrels_file: str | None = setting(None, "Its relevance judgments.", essential=True)
     depth: int = setting(100, "How many of each query's first documents in a run are taken.", 1)
     encoding: str | None = same_as(ReadOptions, "encoding")
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 def read_ranking_set(path: str, trec: TrecFiles) -> RankingSet:

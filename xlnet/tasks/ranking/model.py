@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 
 # The first kernel counts exact matches. Its width is far above the rounding of a float32 cosine.
 MEANS = np.array([1.0, *np.linspace(0.9, -0.9, 10)], np.float32)
@@ -13,7 +13,7 @@ FLOOR, SCALE = 1e-10, 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FeatureConfig:
+class FeatureConfig(Settings):
     """All that the features depend on, besides the model."""
 
     # Only the embedding table has exact matches, and only the layers have context.
@@ -24,9 +24,6 @@ class FeatureConfig:
     max_document_length: int = setting(2048, "Documents are cut to this many.", 1, 1 << 16)
     max_seq_length: int  # with which the model reads a text
     mem_len: int
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
 
 def kernel_features(query: np.ndarray, document: np.ndarray) -> np.ndarray:

@@ -4,12 +4,11 @@ import dataclasses
 import os
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints.native import read_settings
+from xlnet.settings import field_names
 from xlnet.tasks.ranking.model import MEANS, FeatureConfig
 
 FILE = "ranker.json"
@@ -47,20 +46,11 @@ def read(folder: str, **expected: Any) -> StoredRanker:
     path = os.path.join(folder, FILE)
     if not files.exists(path):
         raise InputError(f"{folder} holds no {FILE}. Train a ranker with `train_file`, or check `model_dir`.")
-    content = read_settings(path)
-    if (version := content.get("format_version")) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version!r:.40}, and we read {FORMAT_VERSION}. Upgrade xlnet-tf2."
-        )
-    try:
-        stored = msgspec.convert(content, StoredRanker)
-        for field in dataclasses.fields(FeatureConfig):
-            if field.name not in content["settings"]:  # today's default need not be what it was trained with
-                raise ValueError(f"{field.name} is missing")
-    except (msgspec.ValidationError, ValueError) as error:
-        raise InputError(
-            f"{path} is damaged ({error}). Restore it from a copy, or train the ranker again."
-        ) from None
+    remedy = "Restore it from a copy, or train the ranker again."
+    stored = schemas.read(path, StoredRanker, remedy, version=FORMAT_VERSION)
+    # Today's default need not be what it was trained with.
+    if missing := field_names(FeatureConfig) - files.read_json(path)["settings"].keys():
+        raise InputError(f"{path} is damaged: {min(missing)} is missing. {remedy}")
     for name, value in expected.items():
         if value != (trained := getattr(stored.settings, name)):
             raise InputError(f"`{name}` is {value}, but the ranker was trained with {trained}. Leave it out.")

@@ -8,20 +8,17 @@ import numpy as np
 
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.data_utils.tokenizer import Tokenizer
-from xlnet.settings import check_settings, setting
+from xlnet.settings import Settings, setting
 from xlnet.tasks.squad.data import Answer, Question
 
 SPECIAL_TOKENS = 3  # <sep>, <sep> and <cls>
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DocSpanConfig:
+class DocSpanConfig(Settings):
     max_seq_length: int = setting(512, "Tokens in an input.", 5, 16_384)
     max_query_length: int = setting(64, "Questions are cut to this many tokens.", 1)
     doc_stride: int = setting(128, "Tokens from one doc span of a long paragraph to the next.", 1)
-
-    def __post_init__(self) -> None:
-        check_settings(self)
 
     @property
     def longest_query(self) -> int:

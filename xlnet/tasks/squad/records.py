@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from xlnet import files
+from xlnet import files, schemas
 from xlnet.arrays import Tensors
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats, digest_of, serialize
 from xlnet.data_utils.finetuning.layout import PER_TOKEN, SCALAR, Feature, Layout, Spec, pad_to_bucket
@@ -221,18 +221,8 @@ def _as_released(feature: Feature, length: int) -> Feature:
 
 
 def _read_metadata(path: str) -> _Metadata | None:
-    if not files.exists(path):
-        return None
-    content = files.read_json(path)
-    if isinstance(content, dict) and content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {content['format_version']!r}, and we read {FORMAT_VERSION}. "
-            "Upgrade xlnet-tf2, or run `do_prepro` again."
-        )
-    try:
-        return msgspec.convert(content, _Metadata)
-    except (msgspec.ValidationError, UnicodeError):
-        raise InputError(f"{path} is damaged. Run `do_prepro` again.") from None
+    remedy = "Run `do_prepro` again."
+    return schemas.read(path, _Metadata, remedy, version=FORMAT_VERSION) if files.exists(path) else None
 
 
 def _fault(by_path: dict[str, _Metadata]) -> str | None:

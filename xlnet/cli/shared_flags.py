@@ -1,14 +1,22 @@
-"""The flags that pretraining and fine-tuning share."""
+"""The flags that several commands share: which model they work on, and how it is trained."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from xlnet.cli.flags import flags_of
-from xlnet.runs import format_metrics
+from xlnet.cli.flags import Flags, flags_of, from_flags
+from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.tasks.finetuning_config import FineTuningConfig
+from xlnet.tasks.setup import ModelOverrides
 from xlnet.training.config import RunConfig
 from xlnet.training.optimizer import OptimizerConfig
 
+OVERRIDE_FLAGS = (
+    *flags_of(
+        ModelOverrides, "model_config_path", "spiece_model_file", "uncased", "keep_accents", "parse_symbols"
+    ),
+    *flags_of(XLNetConfig, "clamp_len"),
+)
+OPTION_FLAGS = flags_of(
+    XLNetOptions, "dropout", "dropatt", "activation_dropout", "recompute", "init", "init_std", "init_range"
+)
+MODEL_FLAGS = (*flags_of(FineTuningConfig, "init_checkpoint"), *OVERRIDE_FLAGS, *OPTION_FLAGS)
 TRAINING_FLAGS = (
     *flags_of(RunConfig, "model_dir"),
     *flags_of(FineTuningConfig, "train_batch_size", "eval_steps"),
@@ -26,5 +34,5 @@ DEVICE_FLAGS = (
 )
 
 
-def print_metrics(metrics: Mapping[str, Any]) -> None:
-    print(format_metrics(metrics))
+def overrides(flags: Flags) -> ModelOverrides:
+    return from_flags(ModelOverrides, flags, clamp_len=flags.given("clamp_len").get("clamp_len"))

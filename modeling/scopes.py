@@ -22,7 +22,3 @@ class Scoped:
             yield
         finally:
             self._variable.reset(token)
-
-
-# An engine's `trace(run, repeats)`, for a model's repeated layers. It returns a faster `run(seed, *tensors)`, or None.
-LAYER_TRACER = Scoped()
