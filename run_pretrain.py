@@ -1,24 +1,36 @@
 """Pretrain XLNet on the records of `xlnet prepare`, or measure a model's held-out loss.
 
-  python run_pretrain.py --record_info_dir=records --model_dir=my_model --preset=base --mem_len=384 \\
-      --train_batch_size=32 --train_steps=100000 --eval_record_info_dir=held_out
+  python run_pretrain.py --record_info_dir=records --model_dir=my_model --d_model=256 --do_eval
+
+Sizes, the rate and the number of steps that are left out are chosen, and printed.
 """
+
+import logging
 
 import xlnet
 from xlnet import runs
-from xlnet.cli import pretraining_flags, shared_flags
+from xlnet.choices import Choices
+from xlnet.cli import pretraining_choices, pretraining_flags, shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags
 from xlnet.tasks import pretraining
+
+log = logging.getLogger("xlnet")
 
 
 def main(flags: Flags) -> None:
     steps = pretraining_flags.steps(flags)
     given = flags.given(*flags.values)
-    optimizer, run = runs.optimizer_config(given, flags.values), runs.run_config(given, steps)
+    runs.check_optimizer(given)
+    run = runs.run_config(given, steps)
+    choices = Choices(given, {*flags.values}, trains=steps.train)
     model = runs.starting_model(given, steps, has_sizes=True)
-    train, held_out = pretraining_flags.open_splits(flags, steps, model)
-    task: pretraining.Task = pretraining_flags.task(flags, steps, model, train or held_out)
+    train, held_out = pretraining_flags.open_splits(flags, steps, model, is_resumed=bool(choices.resumed))
+    if steps.train:
+        train = pretraining_choices.choose(choices, flags, model, train)
+        flags, run = flags.with_values(choices.chosen), run.on_same_devices(chosen=choices.chosen)
+        optimizer = runs.optimizer_config(choices.settings)
+    task: pretraining.Task = pretraining_flags.task(flags, model, train or held_out)
     estimator = xlnet.Estimator(task, run)
 
     hooks = []
@@ -32,7 +44,11 @@ def main(flags: Flags) -> None:
             print(estimator.plan(train_input, optimizer))
             return
         estimator.train(train_input, optimizer, hooks=hooks)
-    if steps.evaluate:
+    if not steps.evaluate:
+        log.info(
+            "Nothing was scored, since no records were held out. Prepare a dev split, and add `do_eval`."
+        )
+    else:
         print(runs.format_metrics(estimator.evaluate(eval_input)))
 
 
@@ -52,10 +68,7 @@ COMMAND = Command(
     defaults={
         "dropout": 0.0,
         "dropatt": 0.0,
-        "learning_rate": 1e-4,
         "train_batch_size": 16,
-        "train_steps": 100_000,
-        **pretraining_flags.RELEASE_ARCHITECTURE,
         **pretraining.Task.optimizer_defaults,
     },
 )

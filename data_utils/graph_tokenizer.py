@@ -47,7 +47,7 @@ class GraphTokenizer(tf.Module):
         """Encodes [B] UTF-8 strings as [B, (tokens)] int32 ids."""
         if not self._whole_pattern:
             return self._encode_plain(texts)
-        parts = tensorflow_text.regex_split(texts, self._whole_pattern, self._whole_pattern)
+        parts = split(texts, self._whole_pattern, self._whole_pattern)
         whole = self._whole_id(parts.values)
         plain = self._encode_plain(tf.where(whole < 0, parts.values, ""))
         ids = tf.concat([plain, tf.ragged.boolean_mask(whole[:, None], whole[:, None] >= 0)], axis=1)
@@ -66,7 +66,7 @@ class GraphTokenizer(tf.Module):
     def encode_with_offsets(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Returns one string's ids, and the characters at which each token starts and ends."""
         pattern = "|".join(filter(None, [self._whole_pattern, "``|''|(?s:.)"]))
-        units = tensorflow_text.regex_split(text, pattern, pattern).values  # what is normalised on its own
+        units = split(text[None], pattern, pattern).values  # what is normalised on its own
         whole = self._whole_id(units) if self._whole_pattern else -tf.ones_like(units, tf.int32)
         is_space = tf.strings.regex_full_match(units, _run_of(str.isspace))
         plain = tf.where(is_space | (whole >= 0), " ", self._normalize(units))
@@ -130,6 +130,17 @@ class GraphTokenizer(tf.Module):
             texts = tf.strings.lower(tf.strings.regex_replace(texts, r"\x00", "\t"), encoding="utf-8")
             texts = tf.strings.regex_replace(texts, "\t", "\0")
         return texts
+
+
+def split(texts: tf.Tensor, delimiters: str, kept: str) -> tf.RaggedTensor:
+    """`regex_split` of [B] strings. That ends a string at a NUL, so it is shown another control character."""
+    shown = tf.strings.regex_replace(texts, r"\x00", "\x01")
+    parts, starts, ends = tensorflow_text.regex_split_with_offsets(shown, delimiters, kept)
+    offsets = tf.gather(
+        tf.cumsum(tf.cast(tf.strings.length(texts), tf.int64), exclusive=True), parts.value_rowids()
+    )
+    joined = tf.strings.reduce_join(texts)
+    return parts.with_values(tf.strings.substr(joined, offsets + starts.values, ends.values - starts.values))
 
 
 @functools.cache

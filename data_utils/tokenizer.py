@@ -7,6 +7,7 @@ tensorflow-text, so the exact ids need an earlier one.
 import functools
 import hashlib
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import sentencepiece
-from sentencepiece import sentencepiece_pb2
+from sentencepiece import sentencepiece_model_pb2, sentencepiece_pb2
 
 from xlnet import files
 from xlnet.data_utils.scripts import TextWarnings, without_marks
@@ -28,6 +29,8 @@ Span = tuple[int, int]
 
 SPACE_MARK = "▁"
 MAX_MODEL_BYTES = 1 << 28
+SETTINGS_MARK = "xlnet-tf2/1"  # with the version of the format
+_CHUNK_CHARACTERS = 1 << 20
 
 _PUNCTUATION = frozenset('!"#$%&()*+,-./:;?@[\\]^_`{|}~')
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -63,8 +66,8 @@ class Tokenizer:
 
     Args:
         model_bytes: The content of a spiece.model.
-        uncased: Whether to lower-case the text.
-        keep_accents: Whether to keep accents and other combining marks.
+        uncased: Whether to lower-case the text. By default, as the vocabulary says, and False if it doesn't.
+        keep_accents: Whether to keep accents and other combining marks. By default, likewise.
         added_tokens: Strings with an id of their own, which are found before the text is split, as in transformers.
         parse_symbols: Whether <sep>, <cls> and the like are found in that way too. By default they are mere text.
     """
@@ -72,8 +75,8 @@ class Tokenizer:
     def __init__(
         self,
         model_bytes: bytes,
-        uncased: bool = False,
-        keep_accents: bool = False,
+        uncased: bool | None = None,
+        keep_accents: bool | None = None,
         added_tokens: Mapping[str, int] | None = None,
         parse_symbols: bool = False,
     ) -> None:
@@ -83,12 +86,13 @@ class Tokenizer:
             **self.added_tokens,
         }
         self._added_pieces = {index: token for token, index in self.added_tokens.items()}
-        self._warn = TextWarnings(keep_accents=keep_accents, parse_symbols=parse_symbols)
         self.model_bytes = model_bytes
-        self.uncased = uncased
-        self.keep_accents = keep_accents
         self.sha256 = hashlib.sha256(model_bytes).hexdigest()
         self._processor = _load(model_bytes)
+        own = _own_settings(model_bytes)
+        self.uncased = "uncased" in own if uncased is None else uncased
+        self.keep_accents = "keep_accents" in own if keep_accents is None else keep_accents
+        self._warn = TextWarnings(keep_accents=self.keep_accents or bool(own), parse_symbols=parse_symbols)
         self.vocab_size = len(self._processor)
         self._pieces: list[str] = self._processor.IdToPiece(list(range(self.vocab_size)))
         # The release cuts the comma off a piece such as "▁1999,". The parts depend on the piece alone.
@@ -103,14 +107,14 @@ class Tokenizer:
 
     @classmethod
     def from_file(
-        cls, path: str | os.PathLike[str], uncased: bool = False, keep_accents: bool = False
+        cls, path: str | os.PathLike[str], uncased: bool | None = None, keep_accents: bool | None = None
     ) -> Self:
         """Loads a vocabulary.
 
         Args:
             path: A spiece.model, local or remote.
-            uncased: Whether to lower-case the text. The file doesn't record this.
-            keep_accents: Whether to keep accents and other combining marks. Nor does it record this.
+            uncased: As for the class.
+            keep_accents: As for the class.
 
         Returns:
             The tokenizer.
@@ -127,11 +131,16 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(type(self), **settings_of(self)), (self.model_bytes,)
 
-    def encode(self, text: str) -> list[int]:
-        """Returns the text's token ids, with no special symbols added."""
-        return [
-            index for _, part, whole_id in self._split(text) for index in whole_id or self._encode_plain(part)
-        ]
+    def encode(self, text: str, *, enough: float = math.inf) -> list[int]:
+        """Returns the text's token ids, with no special symbols added. It may stop once it has more than `enough`."""
+        ids: list[int] = []
+        for _, part, whole_id in self._split(text):
+            ids += whole_id
+            for number, chunk in enumerate(() if whole_id else _chunks(part)):
+                if len(ids) > enough:
+                    return ids
+                ids += self._encode_continuation(chunk) if number else self._encode_plain(chunk)
+        return ids
 
     def _encode_plain(self, text: str) -> list[int]:
         return self._with_commas_cut(self._processor.Encode(self._normalize(text)))
@@ -184,7 +193,8 @@ class Tokenizer:
         Returns:
             What `encode` returns for each text.
         """
-        if self._whole_ids:
+        texts = list(texts)
+        if self._whole_ids or max(map(len, texts), default=0) > _CHUNK_CHARACTERS:
             return [self.encode(text) for text in texts]
         plain = [self._normalize(part) for text in texts for _, part, _ in self._split(text)]
         encoded = self._processor.Encode(plain, num_threads=threads)
@@ -312,6 +322,32 @@ def settings_of(tokenizer: Tokenizer) -> dict[str, Any]:
     """Returns the arguments that make this tokenizer of its spiece.model."""
     rare = {name: value for name in ("added_tokens", "parse_symbols") if (value := getattr(tokenizer, name))}
     return {"uncased": tokenizer.uncased, "keep_accents": tokenizer.keep_accents, **rare}
+
+
+def with_settings(model_bytes: bytes, *, uncased: bool, keep_accents: bool) -> bytes:
+    """Returns a vocabulary that carries its settings, in a field that SentencePiece uses only in training."""
+    model = sentencepiece_model_pb2.ModelProto.FromString(model_bytes)
+    words = [SETTINGS_MARK, *["uncased"] * uncased, *["keep_accents"] * keep_accents]
+    model.trainer_spec.model_prefix = " ".join(words)
+    return model.SerializeToString(deterministic=True)
+
+
+def _own_settings(model_bytes: bytes) -> list[str]:
+    if SETTINGS_MARK.encode() not in model_bytes:
+        return []
+    words = sentencepiece_model_pb2.ModelProto.FromString(model_bytes).trainer_spec.model_prefix.split()
+    return words if words[:1] == [SETTINGS_MARK] else []
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """Cuts a very long text before spaces, where it has any. SentencePiece takes 150 bytes a character."""
+    start = 0
+    while len(text) - start > _CHUNK_CHARACTERS:
+        stop = start + _CHUNK_CHARACTERS
+        stop = max(text.rfind(" ", start + 1, stop), 0) or stop
+        yield text[start:stop]
+        start = stop
+    yield text[start:]
 
 
 def _load(model_bytes: bytes) -> Any:

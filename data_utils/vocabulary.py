@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import sentencepiece
 
-from xlnet.data_utils.scripts import TextWarnings
-from xlnet.data_utils.tokenizer import normalize
+from xlnet.data_utils.tokenizer import normalize, with_settings
 from xlnet.errors import InputError
 from xlnet.settings import Settings, setting
 from xlnet.symbols import CLS_ID, EOP_ID, SYMBOLS
@@ -30,7 +29,7 @@ _THREADS = 16  # fixed, because the order of its sums, and so the result, depend
 class VocabularyConfig(Settings):
     vocab_size: int = setting(32_000, "Tokens, the reserved symbols included.", 20, 1_000_000, essential=True)
     uncased: bool = setting(False, "Lower-case the text.", essential=True)
-    keep_accents: bool = setting(False, "Keep accents and other combining marks.", essential=True)
+    keep_accents: bool = setting(True, "Keep accents and other combining marks.", essential=True)
     character_coverage: float = setting(
         0.99995, "The fraction of the text whose characters get a token; rarer ones become <unk>.", 0.98, 1
     )
@@ -68,13 +67,11 @@ def train_vocabulary(sentences: Iterable[str], config: VocabularyConfig) -> byte
         )
     except (RuntimeError, ValueError) as error:
         raise InputError(_explain(str(error), config.vocab_size)) from None
-    return model.getvalue()
+    return with_settings(model.getvalue(), uncased=config.uncased, keep_accents=config.keep_accents)
 
 
 def _normalized_parts(sentences: Iterable[str], config: VocabularyConfig) -> Iterator[str]:
-    warn = TextWarnings(keep_accents=config.keep_accents, parse_symbols=True)
     for sentence in sentences:
-        warn(sentence)
         text = normalize(sentence, uncased=config.uncased, keep_accents=config.keep_accents)
         if len(text) > _PART_CHARACTERS:
             yield from _PART.findall(text)

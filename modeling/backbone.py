@@ -79,9 +79,9 @@ class XLNet(keras.Model):
         Returns:
             The backbone, without the model's heads.
         """
-        from xlnet.modeling.checkpoints.storage import open_model  # needs TensorFlow, which the layers don't
+        from xlnet.modeling.checkpoints.storage import read_model  # needs TensorFlow, which the layers don't
 
-        stored = open_model(path)
+        stored = read_model(path)
         backbone = cls(stored.require_config(), options, **kwargs)
         load_weights(backbone, stored.read_weights(), source=stored.path, prefix="backbone/")
         return backbone

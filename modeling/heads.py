@@ -120,12 +120,20 @@ class SummaryHead(Head):
     def read(self, backbone: XLNet, inputs: Mapping[str, Tensor], seed: Tensor | None) -> Tensor:
         """Returns logits [B, outputs] for `token_ids`, `segment_ids` and `padding_mask` [B, T]."""
         inputs, length = text_inputs(inputs), inputs["token_ids"].shape[1]
-        if not self.segment_len or (length is not None and length <= self.segment_len):
-            summary = self._summarize(backbone, inputs, seed)["summary"]
-        elif seed is None:
-            summary = self._summarize_in_turn(backbone, _as_segments(inputs, self.segment_len))
+
+        def whole() -> Tensor:
+            return self._summarize(backbone, inputs, seed)["summary"]
+
+        def in_segments() -> Tensor:
+            segments = _as_segments(inputs, self.segment_len or 0)
+            if seed is None:
+                return self._summarize_in_turn(backbone, segments)
+            return self._summarize_at_once(backbone, segments, seed)
+
+        if self.segment_len and length is None:  # a graph for all lengths
+            summary = ops.cond(ops.shape(inputs["token_ids"])[1] <= self.segment_len, whole, in_segments)
         else:
-            summary = self._summarize_at_once(backbone, _as_segments(inputs, self.segment_len), seed)
+            summary = in_segments() if self.segment_len and length > self.segment_len else whole()
         if self.projection:
             summary = ops.tanh(self.projection(summary))
         summary = kernels.dropout(summary, backbone.options.dropout, seed, "summary")

@@ -173,7 +173,7 @@ def test_the_updates_and_the_schedules(case):
     train_step = TrainStep(task, optimizer, run, len(batch["label"]))
     task.warm_start(for_training=False)
     steps = range(len(case["steps/loss"]))
-    results = [train_step(iter([batch]), step) for step in steps]
+    results = [train_step(iter([batch]), step)[0] for step in steps]
     assert_close([result.loss for result in results], case["steps/loss"])
     assert_close([result.grad_norm for result in results], case["steps/grad_norm"], GRADIENT_TOLERANCE)
     np.testing.assert_allclose(

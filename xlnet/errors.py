@@ -15,6 +15,10 @@ class InputError(ValueError):
         super().__init__(message)
 
 
+class MissingError(InputError):
+    """A file or a model is absent, or has been replaced since it was opened."""
+
+
 class AccessError(InputError):
     """A store refused or failed, or another host was lost. That never counts as a file's damage or absence."""
 

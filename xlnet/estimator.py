@@ -13,18 +13,20 @@ from xlnet.errors import InputError
 from xlnet.inference.runner import ExportConfig
 from xlnet.lazy import keras
 from xlnet.settings import check_range
+from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.base import XLNetTask, check_model_dir
 from xlnet.tasks.entry import entry_of, stored_task
 from xlnet.tasks.finetuning import FineTuningTask
-from xlnet.training import guards, reporting
+from xlnet.training import guards, reporting, run_folder
 from xlnet.training.best_model import BestModel
-from xlnet.training.checkpoints import Checkpoints
+from xlnet.training.checkpoints import Checkpoints, newest_metadata
 from xlnet.training.config import DTYPE_POLICIES, RunConfig
 from xlnet.training.hooks import Hook, HookContext
 from xlnet.training.loop import TrainingLoop
 from xlnet.training.optimizer import OptimizerConfig, Weight
 from xlnet.training.passes import Pass, Passes
 from xlnet.training.plan import Plan, log_plan, plan_training
+from xlnet.training.resuming import finished_otherwise
 from xlnet.training.task import Batches, Input, InputContext, Mode, Task
 from xlnet.training.train_step import TrainStep
 
@@ -52,7 +54,13 @@ class Estimator(Generic[AnyTask]):
         self.task, self.run = task, run or RunConfig()
         self._engine = self.run.connect()
         self._passes = Passes(task, self.run, self._batches)
-        self._has_trained = False
+        self._has_trained, self._is_to_overwrite = False, self.run.overwrite_model_dir
+        if (
+            self.run.model_dir
+            and not self._is_to_overwrite
+            and (metadata := newest_metadata(self.run.model_dir))
+        ):
+            task.resume(metadata["settings"])
         engines.warn_if_slow(self.run.precision, self._engine)
         self._build()
 
@@ -92,17 +100,21 @@ class Estimator(Generic[AnyTask]):
             best.require(is_new_run=not self.step, training_data=training_data)
             epoch = -(-batches.size // batches.batch_size)
             context = HookContext(best, steps, epoch, self._prepare_evaluation, self._evaluate_in_training)
+            context._is_finished = not steps and files.exists(os.path.join(checkpoints.folder, WEIGHTS_FILE))
             for hook in hooks:
                 hook.before_training(context)
                 check_range("every", hook.every, 1, None)
+            if context._should_stop and checkpoints.changes:
+                raise finished_otherwise(checkpoints.folder, checkpoints.changes)
             if steps and not context._should_stop:
                 log_plan(train_step, batches, steps)
                 dataset = self._engine.distribute(
                     batches.read, batches.batch_size, start_step=self.step, seed=self.run.seed
                 )
-                reporter = stack.enter_context(
-                    contextlib.closing(reporting.Reporter(folder, steps, interval))
+                reporter = reporting.Reporter(
+                    folder, steps, interval, self.run.iterations, train_step.optimizer.config
                 )
+                stack.callback(reporter.close)
                 loop = TrainingLoop(train_step, checkpoints, reporter, hooks, context)
                 self.step = loop.run_steps(iter(dataset), steps)
             self._newest_step = last_step = self.step
@@ -125,7 +137,8 @@ class Estimator(Generic[AnyTask]):
             batches, train_step, checkpoints = self._prepare_training(data, optimizer)
             files.check_writable(checkpoints.folder)
             self._is_as_drawn = False
-            return plan_training(train_step, checkpoints, batches)
+            first_step = None if self._is_to_overwrite else checkpoints.resumable_step()
+            return plan_training(train_step, first_step, batches)
 
     def evaluate(self, data: Input, *, checkpoint: Path | Sequence[Path] | None = None) -> dict[str, Any]:
         """Returns the task's metrics by name, and writes eval_results.json and mistakes.tsv into `model_dir`.
@@ -188,7 +201,7 @@ class Estimator(Generic[AnyTask]):
         self.step = self._newest_step = None
         self._passes.forget_model()
         keras.utils.set_random_seed(self.run.seed)
-        self._is_as_drawn = not (self.run.model_dir and tf_checkpoints.numbered(self.run.model_dir))
+        self._is_as_drawn = not self._has_run_to_resume()
         drawing = contextlib.nullcontext() if self._is_as_drawn else to_be_loaded()
         with guards.explained_failures(), self._engine.scope(), drawing:
             weights = self.task.build(DTYPE_POLICIES[self.run.precision])
@@ -196,6 +209,19 @@ class Estimator(Generic[AnyTask]):
             name: each if isinstance(each, Weight) else Weight(each) for name, each in weights.items()
         }
         self.task.weights = self._weights
+
+    def _has_run_to_resume(self) -> bool:
+        folder = self.run.model_dir
+        return bool(folder and not self._is_to_overwrite and tf_checkpoints.numbered(folder))
+
+    def _files_to_overwrite(self) -> list[str]:
+        if not (self._is_to_overwrite and self.run.model_dir):
+            return []
+        predictions = entry_of(self.task).output_files if isinstance(self.task, FineTuningTask) else ""
+        written = run_folder.written_files(self.run.model_dir, predictions)
+        if isinstance(self.task, XLNetTask) and self.task.setup.start:
+            run_folder.check_spared(written, [self.task.setup.start.path])
+        return written
 
     def _gather_weights(self) -> None:
         self._engine.gather(weight.variable for weight in self._weights.values())
@@ -213,8 +239,9 @@ class Estimator(Generic[AnyTask]):
                 "training needs `model_dir`, the folder for its checkpoints and the final model."
             )
         self._check_task_is_ours()
-        if not tf_checkpoints.numbered(folder):
-            check_model_dir(folder)
+        if not self._has_run_to_resume():
+            if not self._files_to_overwrite():
+                check_model_dir(folder)
             if self.step is not None or not self._is_as_drawn:
                 self._build()  # a new run must not start from weights that were loaded before
         self._has_trained, self._newest_step, self._passes.last_evaluation = True, None, None
@@ -235,13 +262,16 @@ class Estimator(Generic[AnyTask]):
 
     def _resume_or_start(self, checkpoints: Checkpoints) -> tuple[int, reporting.Interval]:
         self._is_as_drawn = False
-        if restored := checkpoints.restore():
+        if not self._is_to_overwrite and (restored := checkpoints.restore()):
             step, metadata = restored
             log.info("Resuming from step %d.", step)
             return step, reporting.Interval(**metadata["interval"])
         self.task.warm_start(for_training=True)
+        self._engine.wait_for_all()  # every host has made its checks of the folder
         if self._engine.is_chief:
+            run_folder.delete(self._files_to_overwrite(), checkpoints.folder)
             self.task.save(checkpoints.folder, step=None)
+        self._is_to_overwrite = False
         return 0, reporting.Interval()
 
     def _batches(self, data: Input, mode: Mode) -> Batches:

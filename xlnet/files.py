@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from xlnet.errors import AccessError, DiskFullError, InputError
+from xlnet.errors import AccessError, DiskFullError, InputError, MissingError
 from xlnet.lazy import OnFirstUse
 from xlnet.lazy_tensorflow import store_errors, tf
 
@@ -76,7 +76,7 @@ def accessing(path: str, action: str) -> Iterator[None]:
         reason = reason_of(error)
         failure = f"{path} can't be {_DONE[action]}: {reason}."
         if isinstance(error, _not_found()) and action in ("read", "list"):
-            raise InputError(f"{path} does not exist; check the path.") from None
+            raise MissingError(f"{path} does not exist; check the path.") from None
         if isinstance(error, (*store_errors(*REFUSALS), PermissionError)):
             raise AccessError(f"{failure} Give this account permission to {action} there.") from None
         if action != "write":
@@ -230,6 +230,14 @@ def is_folder(path: str) -> bool:
 def size_of(path: str) -> int:
     with reading(path):
         return retried(gfile.stat, path).length if is_remote(path) else retried(os.path.getsize, path)
+
+
+def stamp_of(path: str) -> tuple[int, ...]:
+    """Returns what changes when a file is replaced."""
+    with reading(path):
+        if is_remote(path):
+            return (found := retried(gfile.stat, path)).length, found.mtime_nsec
+        return (status := os.stat(path)).st_size, status.st_mtime_ns, status.st_ino
 
 
 def listdir(folder: str) -> list[str]:

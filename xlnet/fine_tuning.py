@@ -1,11 +1,15 @@
 """`xlnet.finetune`, which every fine-tuning script is: read, train, evaluate and predict, whatever the task."""
 
+import dataclasses
 import logging
+import math
+import operator
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from xlnet import files, runs, tf_checkpoints
+from xlnet import defaults, files, runs, tf_checkpoints
+from xlnet.choices import Choices
 from xlnet.errors import InputError
 from xlnet.estimator import Estimator
 from xlnet.inference.trained_model import TrainedModel, load
@@ -15,7 +19,7 @@ from xlnet.tasks.base import check_compatible
 from xlnet.tasks.entry import Entry, entry_of
 from xlnet.tasks.finetuning import FineTuningTask, setting_names
 from xlnet.tasks.finetuning_config import FineTuningConfig
-from xlnet.tasks.inputs import InputOptions
+from xlnet.tasks.inputs import InputOptions, longest_input
 from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
 from xlnet.tasks.splits import split_indices
@@ -28,7 +32,6 @@ from xlnet.training.task import Input
 
 log = logging.getLogger(__name__)
 
-DEFAULTS = {"train_steps": 1000, "learning_rate": 1e-5}  # unless a task's entry has others
 _LISTS = {"labels": str, "ensemble": str, "bucket_lengths": int, "profile_steps": int}
 
 
@@ -78,15 +81,17 @@ class FineTuning:
         check_names(given, known | setting_names(entry.task))
         stated = {name: value for name, value in given.items() if not isinstance(value, str | None) or value}
         self.entry = entry
-        self.settings: dict[str, Any] = DEFAULTS | dict(entry.defaults) | stated
+        self.settings: dict[str, Any] = dict(entry.defaults) | stated
         for name in filter(PATH_NAME.fullmatch, stated):
             self.settings[name] = expanded(stated[name])
         for name, kind in _LISTS.items():
             if isinstance(stated.get(name), str | int):  # as the flag has it
                 self.settings[name] = [*map(kind, str(stated[name]).split(","))]
         self.config = entry.config(**fields_in(entry.config, self.settings), settings=self.settings)
-        self.optimizer = runs.optimizer_config(stated, self.settings)
+        runs.check_optimizer(self.settings)
         self.steps = self.config.steps()
+        given = {name: self.settings[name] for name in stated}
+        self.choices = Choices(given, known | setting_names(entry.task), trains=self.steps.train)
         self.metrics: dict[str, Any] = {}
         self._inputs: dict[tuple[int, int], Input] = {}
 
@@ -98,24 +103,31 @@ class FineTuning:
             if not any(steps):
                 return None
         self._check_steps()
-        run = runs.run_config(self.settings, steps)
+        run = runs.run_config(self.settings, steps, self.entry.output_files)
         model = self._starting_model()
         train = config.read("train", None) if steps.train else None
-        self.task = task = self._task(model, train)
+        task = self._task(model, train)
         dev, new = config.read_held_out(steps, train or task)
         if config.validation_split is not None:
             train, dev = self._split(train or config.read("train", task), run.seed)
+        if steps.train:
+            train = self._without_held_out(train, dev, task)
+            task, run = self._choose(task, model, train, run)
+            optimizer = runs.optimizer_config(self.choices.settings)
+        self.task = task
         self._check_before_training(task, dev)
 
         self.estimator = estimator = Estimator(task, run)
         if steps.train:
-            batch_size = config.train_batch_size
-            if run.num_core_per_host and not run.use_tpu:
-                batch_size *= run.connect().replicas  # here the release counts the examples of one device
+            batch_size = self._train_batch_size(run)
             if run.dry_run:
-                show(str(estimator.plan(self._input(train, batch_size), self.optimizer)))
+                show(str(estimator.plan(self._input(train, batch_size), optimizer)))
                 return None
-            estimator.train(self._input(train, batch_size), self.optimizer, hooks=self._hooks(dev))
+            estimator.train(self._input(train, batch_size), optimizer, hooks=self._hooks(dev))
+            if dev is None:
+                log.warning(
+                    "Nothing was scored, since no data was held out. Give `eval_file` or `validation_split`."
+                )
         predicting = config.predict_ckpt or config.ensemble
         if dev is not None and (dev is new or not config.eval_all_ckpt):
             batch_size = config.predict_batch_size if config.scores_predictions else config.eval_batch_size
@@ -166,15 +178,78 @@ class FineTuning:
             return opened(config.predict_ckpt)
         return runs.starting_model(self.settings, steps, has_sizes="model_config_path" in self.settings)
 
-    def _task(self, model: StoredModel | None, train: Any) -> FineTuningTask:
+    def _task(self, model: StoredModel | None, train: Any, **others: Any) -> FineTuningTask:
         """A trained model's own settings stand in for flags. Training keeps only those that its weights depend on."""
-        task_type = self.entry.task
-        afresh = ("max_seq_length", *task_type.input_fields) if self.steps.train else ()
-        settings = {name: getattr(task_type, name) for name in afresh}
-        settings |= {name: self.settings[name] for name in setting_names(task_type) & self.settings.keys()}
+        task_type, known = self.entry.task, self.choices.chosen | self.settings
         stored = model.description.task if model else {}
+        if model and self.steps.train:
+            afresh = ("max_seq_length", *task_type.input_fields)
+            stored = {name: value for name, value in stored.items() if name not in afresh}
+            model = dataclasses.replace(
+                model, description=dataclasses.replace(model.description, task=stored)
+            )
+        settings = {name: known[name] for name in setting_names(task_type) & known.keys()} | others
         own = self.config.task_settings(train, stored if stored.get("kind") == task_type.kind else {})
         return task_type.from_pretrained(model, **settings | own)
+
+    def _choose(
+        self, task: FineTuningTask, model: StoredModel | None, train: Any, run: RunConfig
+    ) -> tuple[FineTuningTask, RunConfig]:
+        """Chooses the settings that were left out, and returns the task and the run with them."""
+        choices, architecture, replicas = self.choices, task.setup.config, run.connect().replicas
+        examples = task.examples(train, "train") if self.config.has_examples else None
+        size = len(examples) if examples else defaults.FEWEST_STEPS * max(defaults.BATCH_SIZES)
+        if examples and choices.lacks("max_seq_length") and task.length_follows_data:
+            widest = self._task(model, train, max_seq_length=defaults.LONGEST_LENGTH)
+            choices.choose(max_seq_length=defaults.sequence_length(longest_input(widest, examples)))
+            choices.choose(**{name: getattr(task, name) for name in task.length_fields})
+            task = self._task(model, train)
+        if choices.lacks("learning_rate"):
+            if "train_steps" not in choices.given:
+                choices.choose(train_batch_size=defaults.batch_size(size, replicas))
+            choices.choose(learning_rate=defaults.trained_model_rate(architecture), warmup_ratio=0.1)
+        batch_size = self._train_batch_size(run)
+        choices.choose(**defaults.duration(size / batch_size))
+        per_replica = run.connect().replica_batch_size(batch_size)
+        if choices.lacks("grad_accum_steps") and choices.chosen.keys() & {
+            "train_batch_size",
+            "max_seq_length",
+        }:
+            tokens = longest_input(task, examples) if examples else task.max_seq_length
+            keys = min(tokens, task.max_seq_length * (2 if "long_text" in choices.chosen else 1))
+            choices.choose(**defaults.micro_batches(architecture, per_replica, tokens, keys))
+        if parts := choices.chosen.get("grad_accum_steps"):  # a run may resume on more devices
+            run = run.on_same_devices(grad_accum_steps=math.gcd(parts, per_replica))
+        choices.show()
+        return self._task(model, train), run.on_same_devices(chosen=choices.chosen)
+
+    def _train_batch_size(self, run: RunConfig) -> int:
+        if chosen := self.choices.chosen.get("train_batch_size"):
+            return chosen
+        is_per_device = run.num_core_per_host and not run.use_tpu  # as the release counts it
+        return self.config.train_batch_size * (run.connect().replicas if is_per_device else 1)
+
+    def _without_held_out(self, train: Any, dev: Any, task: FineTuningTask) -> Any:
+        """Returns the training data without the examples of `eval_file`, unless the one is all in the other."""
+        if not (
+            dev
+            and self.config.eval_file is not None
+            and self.config.train_file is not None
+            and task.text_fields
+        ):
+            return train
+        texts_of = operator.attrgetter(*task.text_fields)
+        trained = [*map(texts_of, task.examples(train, "eval"))]
+        held_out = {*map(texts_of, task.examples(dev, "eval"))}
+        kept = [index for index, texts in enumerate(trained) if texts not in held_out]
+        if 0 < len(kept) < len(trained):
+            self.choices.choose(drop_overlap=True)
+        if not self.choices.settings.get("drop_overlap"):
+            return train
+        log.warning(
+            f"Leaving out {len(trained) - len(kept):,} training examples, since `eval_file` has them too."
+        )
+        return train.subset(kept) if hasattr(train, "subset") else [train[index] for index in kept]
 
     def _split(self, data: Any, seed: int) -> tuple[Any, Any]:
         fraction: Any = self.config.validation_split

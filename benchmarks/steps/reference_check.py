@@ -86,7 +86,9 @@ def optimizer_gaps() -> list[tuple[str, float, float]]:
     batch["padding_mask"] = case.arrays["in/input_mask"] == 0
     optimizer = xlnet.OptimizerConfig(**fields_in(xlnet.OptimizerConfig, case.settings))
     step = TrainStep(task, optimizer, RUN, len(batch["label"]))
-    losses, norms = np.transpose([step(iter([batch]), n)[:2] for n in range(len(case.arrays["steps/loss"]))])
+    losses, norms = np.transpose(
+        [step(iter([batch]), n)[0][:2] for n in range(len(case.arrays["steps/loss"]))]
+    )
     return [
         ("a classifier's losses", np.abs(losses - case.arrays["steps/loss"]).max(), OUTPUT_TOLERANCE),
         ("its clipping norms", np.abs(norms - case.arrays["steps/grad_norm"]).max(), GRADIENT_TOLERANCE),

@@ -108,8 +108,6 @@ def _checksum(path: str) -> int:
 
 def _metadata_if_valid(path: str) -> _Metadata | None:
     metadata = schemas.read_if_valid(f"{path}.json", _Metadata)
-    return (
-        metadata
-        if metadata and metadata.count > 0 and files.exists(path) and metadata.crc32 == _checksum(path)
-        else None
-    )
+    if metadata and metadata.count > 0 and files.exists(path) and metadata.crc32 == _checksum(path):
+        return metadata
+    return None

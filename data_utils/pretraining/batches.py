@@ -48,7 +48,8 @@ def training_batches(
         )
 
     def decode(step: tf.Tensor, read: _Records) -> dict[str, tf.Tensor]:
-        return _decode(records, read, seed, draws=step * batch_size + np.array(slots, np.int64))
+        draws = step * batch_size + np.array(slots, np.int64)
+        return _decode(records, read, seed, draws, is_later_pass=step >= streams.epoch_steps.min())
 
     return _decoded(streams.read(start_step, seed).enumerate(start_step), decode)
 
@@ -248,9 +249,11 @@ def _allow_open_files(slot_count: int) -> None:
         ) from None
 
 
-def _decode(records: RecordSet, read: _Records, seed: int, draws: tf.Tensor) -> dict[str, tf.Tensor]:
+def _decode(
+    records: RecordSet, read: _Records, seed: int, draws: tf.Tensor, is_later_pass: tf.Tensor | None = None
+) -> dict[str, tf.Tensor]:
     seeds = tf.stack([tf.zeros_like(draws) + seed, draws], axis=1)
-    batch = records.decode(read.serialized, seeds, read.is_reversed) | {
+    batch = records.decode(read.serialized, seeds, read.is_reversed, is_later_pass) | {
         "follows_last_step": read.follows_last_step
     }
     return {

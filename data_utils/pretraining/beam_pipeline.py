@@ -23,8 +23,8 @@ _LOCAL_OPTIONS = ("--direct_running_mode=multi_processing", "--default_sdk_harne
 beam = OnFirstUse(lambda: required("apache_beam", extra="beam"))
 
 
-def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> tuple[list[str], Counter[str]]:
-    """Runs the tasks, waits for their end, and returns the names of their sets and the sum of their counts."""
+def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> Counter[str]:
+    """Runs the tasks, waits for their end, and returns the sum of their counts."""
     config, runner = reader.config, reader.config.runner
     paths = [config.save_dir, *(part.path for task in tasks for part in task.parts)]
     if "dataflow" in runner.lower() and (local := [path for path in paths if not files.is_remote(path)]):
@@ -59,7 +59,7 @@ def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> tuple[list
         files.remove(outcome_path)
     if "fault" in outcome:
         raise InputError(outcome["fault"])
-    return outcome["names"], Counter(outcome["counts"])
+    return Counter(outcome["counts"])
 
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
@@ -113,4 +113,4 @@ def _publish(results: list[Any], reader: CorpusReader, outcome_path: str) -> Non
     workers.load_tensorflow()
     written = sorted(results, key=lambda task: task.manifest.task)
     counts = publish(reader.config.folder, written, reader.tokenizer.model_bytes)
-    files.write_json(outcome_path, {"names": [task.name for task in written], "counts": counts})
+    files.write_json(outcome_path, {"counts": counts})

@@ -47,6 +47,15 @@ class FileStats(NamedTuple):
     sha256: bytes
 
 
+class EarlierSet(NamedTuple):
+    """Records of the same split that the folder already holds."""
+
+    name: str
+    task: int
+    pass_id: int
+    seed: int
+
+
 class Chunk(NamedTuple):
     number: int
     text: EncodedText
@@ -59,6 +68,7 @@ class CorpusReader:
 
     config: PrepareConfig
     tokenizer: Tokenizer
+    earlier: Sequence[EarlierSet] = ()
 
     def read(self, part: FilePart) -> Iterator[str]:
         try:

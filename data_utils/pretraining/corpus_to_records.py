@@ -5,19 +5,20 @@ import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from xlnet import files
 from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.data_utils.io.text_files import FilePart
 from xlnet.data_utils.pretraining.beam_pipeline import run_on_beam
 from xlnet.data_utils.pretraining.chunks import CorpusReader
 from xlnet.data_utils.pretraining.corpus_tasks import divide_corpus
-from xlnet.data_utils.pretraining.manifest import Manifest, RecordSettings
+from xlnet.data_utils.pretraining.manifest import RECORDS_FOLDER, RecordSettings, is_manifest, read_manifest
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.pretraining.record_writer import check_folder, publish
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig, shorter_part, usual_num_predict
-from xlnet.data_utils.pretraining.task_records import check_task, write_task
+from xlnet.data_utils.pretraining.task_records import check_task, earlier_sets, write_task
 from xlnet.data_utils.pretraining.workers import OrderedMap, worker_pool, workers_for
 from xlnet.data_utils.scripts import warn_of_long_words
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -25,7 +26,7 @@ from xlnet.errors import InputError
 from xlnet.lazy import required
 from xlnet.progress import progress_bar
 from xlnet.settings import fields_in
-from xlnet.symbols import UNK_ID
+from xlnet.symbols import UNK_ID, VOCABULARY_FILE
 
 log = logging.getLogger(__name__)
 
@@ -39,19 +40,18 @@ SETTINGS = """
 """.split()
 UNKNOWN_FRACTION_TO_WARN = 0.01
 _LINES_TO_JUDGE = 200
-_SETS_TO_NAME = 8
 
 
-def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any) -> int:
+def prepare(input_glob: Path, *, sp_path: Path | None = None, save_dir: Path, **settings: Any) -> int:
     """Turns a corpus into pretraining records, or does what an interrupted call left undone.
 
     Workers are new processes, so a script must make this call under `if __name__ == "__main__":`.
 
     Args:
         input_glob: The corpus: files, folders or patterns, separated by commas.
-        sp_path: The SentencePiece vocabulary.
+        sp_path: The SentencePiece vocabulary. By default, that of the records in `save_dir`.
         save_dir: The records go into its tfrecords/ folder.
-        **settings: The other flags of `xlnet prepare`. One that is None takes its default.
+        **settings: The other flags of `xlnet prepare`. One that is None is as in those records, or the default.
 
     Returns:
         The number of records.
@@ -60,7 +60,15 @@ def prepare(input_glob: Path, *, sp_path: Path, save_dir: Path, **settings: Any)
         raise InputError(f"`{unknown[0]}` is no setting of `prepare`; use one of {', '.join(SETTINGS)}.")
     given = {name: value for name, value in settings.items() if value is not None}
     given.setdefault("cut_files", bool(given.get("runner")) and "num_task" not in given)
-    tokenizer = Tokenizer.from_file(sp_path, given.get("uncased", False), given.get("keep_accents", False))
+    folder = os.path.join(os.path.expanduser(save_dir), RECORDS_FOLDER)
+    if manifest := next(filter(is_manifest, files.listdir(folder)), None):
+        stored = vars(read_manifest(os.path.join(folder, manifest)).settings)
+        if all(given.get(name, value) == value for name, value in stored.items()):  # else `run` refuses
+            given = stored | given
+        sp_path = sp_path or os.path.join(folder, VOCABULARY_FILE)
+    if not sp_path:
+        raise InputError("`sp_path` is required: the SentencePiece vocabulary. `xlnet tokenizer` trains one.")
+    tokenizer = Tokenizer.from_file(sp_path, given.get("uncased"), given.get("keep_accents"))
     config = PrepareConfig(
         os.fspath(input_glob),
         os.path.expanduser(save_dir),
@@ -83,17 +91,15 @@ def run(config: PrepareConfig, tokenizer: Tokenizer) -> int:
         log.info(f"This is `task=0` of {len(tasks)}. With `cut_files`, one command runs them all.")
         tasks = tasks[:1]
     earlier = check_folder(config.folder, config.settings, tokenizer.model_bytes)
-    reader = CorpusReader(config, tokenizer)
+    reader = CorpusReader(config, tokenizer, earlier_sets(config, earlier))
     _warn_of_text(reader, tasks[0].parts[0])
 
     if config.runner:
-        names, counts = run_on_beam(reader, tasks)
-        _warn_of_overlap(config, earlier, dict(enumerate(names)))
+        counts = run_on_beam(reader, tasks)
     else:
         workers = config.workers or workers_for(part.path for task in tasks for part in task.parts)
         with worker_pool(reader, workers if len(tasks) == 1 else min(workers, len(tasks))) as pool:
             checked = _run_step(check_task, reader, tasks, pool, "Checking the corpus")
-            _warn_of_overlap(config, earlier, {task.number: task.name for task in checked})
             written = _run_step(write_task, reader, checked, pool, "Writing records")
         counts = publish(config.folder, written, tokenizer.model_bytes)
     _log_summary(config, counts)
@@ -107,7 +113,8 @@ def _record_settings(given: dict[str, Any], tokenizer: Tokenizer) -> RecordSetti
     values.setdefault("perm_size", shorter_part(seq_len, values.setdefault("reuse_len", seq_len // 2)))
     values.setdefault("num_predict", usual_num_predict(seq_len, values["mask_alpha"], values["mask_beta"]))
     values |= {"uncased": tokenizer.uncased, "keep_accents": tokenizer.keep_accents}
-    return RecordSettings(**values, vocab_size=tokenizer.vocab_size, vocab_sha256=tokenizer.sha256)
+    values |= {"vocab_size": tokenizer.vocab_size, "vocab_sha256": tokenizer.sha256}
+    return RecordSettings(**values)
 
 
 def _run_step(
@@ -135,25 +142,6 @@ def _warn_of_unknown_tokens(fraction: float, place: str) -> None:
         log.warning(
             f"{fraction:.1%} of the tokens are <unk> in {place}: the vocabulary doesn't cover this text. "
             "`xlnet tokenizer` trains one that does."
-        )
-
-
-def _warn_of_overlap(
-    config: PrepareConfig, earlier: Mapping[str, Manifest], names: Mapping[int, str]
-) -> None:
-    """Names the earlier sets that may hold the same text as this run's, whose `names` are given by task."""
-    ours, patterns = set(names.values()), []
-    for name, other in earlier.items():
-        is_same_pass = (other.split, other.pass_id) == (config.split, config.pass_id)
-        is_divided_alike = (other.num_task, other.cut_files) == (config.num_task, config.cut_files)
-        is_other_task = is_divided_alike and other.task not in names
-        if is_same_pass and name not in ours and not is_other_task:
-            patterns.append(os.path.join(config.folder, f"{name}*"))
-    if patterns and not ours <= earlier.keys():
-        more = f" and {len(patterns) - _SETS_TO_NAME:,} more sets" if len(patterns) > _SETS_TO_NAME else ""
-        log.warning(
-            "Adding to the records of an earlier run; training reads both. "
-            f"To replace them, delete {' '.join(patterns[:_SETS_TO_NAME])}{more}"
         )
 
 

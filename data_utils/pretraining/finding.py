@@ -43,7 +43,8 @@ def open_records(
     *,
     split: str | None = "train",
     num_passes: int | None = None,
-    resample: bool = False,
+    resample: bool | None = None,
+    allow_missing_tasks: bool = False,
     tokenizer: Tokenizer | None = None,
     **settings: Any,
 ) -> RecordSet:
@@ -57,7 +58,8 @@ def open_records(
             splits if it has neither. None reads all splits.
         num_passes: Reads only the records whose `pass_id` is below this. None reads all.
         resample: Whether to draw new targets and factorization orders each time that an example is read,
-            in place of the stored ones.
+            in place of the stored ones. By default, training does so from its second pass on.
+        allow_missing_tasks: Whether to do without the records of tasks that `xlnet prepare` hasn't run.
         tokenizer: The vocabulary, which the release's records lack. Native records carry their own, and a
             different one is refused.
         **settings: Any of seq_len, reuse_len, num_predict, perm_size, bi_data, mask_alpha, mask_beta,
@@ -82,14 +84,15 @@ def open_records(
     chosen: dict[str, _StoredSet] = {}  # by path, since a folder may be named twice
     for folder in paths:
         of_split = _of_split(folder, _find(folder), split, num_passes)
-        for found in _choose(folder, of_split, wanted, resample):
+        for found in _choose(folder, of_split, wanted, bool(resample)):
             chosen.setdefault(
                 found.path if files.is_remote(found.path) else os.path.realpath(found.path), found
             )
     first, *others = sets = list(chosen.values())
     for other in others:
         _check_compatible(first, other)
-    _warn_of_missing_tasks(sets)
+    if not allow_missing_tasks:
+        _check_all_tasks(sets)
 
     stored = first.manifest.settings
     shards = tuple(_checked_shard(found, shard) for found in sets for shard in found.manifest.shards)
@@ -111,7 +114,7 @@ def open_records(
         in_effect = dataclasses.replace(in_effect, vocab_sha256=tokenizer.sha256)
     has_new_perm_size = in_effect.perm_size != stored.perm_size
     if has_new_perm_size and not (resample or first.is_release):
-        logger.warning(
+        logger.info(
             "The records' orders have perm_size %d, so new ones are drawn with perm_size %d while reading.",
             *(stored.perm_size, in_effect.perm_size),
         )
@@ -223,15 +226,16 @@ def _check_compatible(first: _StoredSet, other: _StoredSet) -> None:
         raise InputError(f"{first.path} and {other.path} can't be read together ({reason}). Leave one out.")
 
 
-def _warn_of_missing_tasks(sets: list[_StoredSet]) -> None:
+def _check_all_tasks(sets: list[_StoredSet]) -> None:
     tasks: dict[tuple[str, int, int, bool], set[int]] = {}
     for _, each, _ in sets:
         tasks.setdefault((each.split, each.pass_id, each.num_task, each.cut_files), set()).add(each.task)
     for (split, pass_id, num_task, cut_files), done in tasks.items():
         if len(done) < num_task:
-            logger.warning(
-                f"Only {len(done)} of the {num_task} tasks of split {split}, pass {pass_id}"
-                f"{', with `cut_files`,' if cut_files else ''} have records here."
+            raise InputError(
+                f"only {len(done)} of the {num_task} tasks of split {split}, pass {pass_id}"
+                f"{', with `cut_files`,' if cut_files else ''} have records here, so part of the corpus is "
+                "missing. Prepare or copy the others, or set `allow_missing_tasks`."
             )
 
 

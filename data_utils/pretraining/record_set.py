@@ -31,7 +31,7 @@ class RecordSet:
     shards: tuple[Shard, ...] = dataclasses.field(repr=False)  # each named by its full path
     tokenizer: Tokenizer | None
     is_release: bool
-    resample: bool
+    resample: bool | None  # None draws anew from the second pass on
     redraw_order: bool
     splits: frozenset[str] = frozenset()
 
@@ -58,20 +58,34 @@ class RecordSet:
             digest.update(json.dumps([shard.size, spans]).encode())
         return digest.hexdigest()
 
-    def decode(self, serialized: tf.Tensor, seeds: tf.Tensor, is_reversed: tf.Tensor) -> dict[str, tf.Tensor]:
+    def decode(
+        self,
+        serialized: tf.Tensor,
+        seeds: tf.Tensor,
+        is_reversed: tf.Tensor,
+        is_later_pass: tf.Tensor | None = None,
+    ) -> dict[str, tf.Tensor]:
         """Parses [B] records, and draws new targets or orders from seeds [B, 2] where those are wanted."""
         from xlnet.data_utils.pretraining.sampler import sample_order, sample_targets_and_order
 
         parse = release_records.parse_release_records if self.is_release else parse_records
         batch = parse(serialized, self.stored_settings)
         batch["is_next"] = tf.reshape(batch["is_next"], [-1])
-        if self.resample:
+
+        def new() -> tuple[tf.Tensor, tf.Tensor]:
             assert self.tokenizer
-            batch["targets"], batch["order"] = sample_targets_and_order(
-                batch["token_ids"], self.tokenizer.word_starts, self.settings.sampler, seeds, is_reversed
-            )
-        elif self.redraw_order:
-            batch["order"] = sample_order(self.settings.seq_len, self.settings.sampler, seeds)
+            word_starts, sampler = self.tokenizer.word_starts, self.settings.sampler
+            return sample_targets_and_order(batch["token_ids"], word_starts, sampler, seeds, is_reversed)
+
+        def stored() -> tuple[tf.Tensor, tf.Tensor]:
+            if self.redraw_order:
+                return batch["targets"], sample_order(self.settings.seq_len, self.settings.sampler, seeds)
+            return batch["targets"], batch["order"]
+
+        if self.resample is None and self.tokenizer and is_later_pass is not None:
+            batch["targets"], batch["order"] = tf.cond(is_later_pass, new, stored)
+        else:
+            batch["targets"], batch["order"] = new() if self.resample else stored()
         return batch
 
     def examples(self) -> Iterator[Arrays]:

@@ -11,8 +11,9 @@ import dataclasses
 import functools
 import hashlib
 import itertools
+import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ import numpy as np
 from xlnet.data_utils.pretraining.chunks import (
     Chunk,
     CorpusReader,
+    EarlierSet,
     FileStats,
     line_batches,
     split_into_chunks,
@@ -55,8 +57,30 @@ def check_task(reader: CorpusReader, task: CorpusTask, pool: OrderedMap | None =
     results = ordered_map(CorpusReader.file_stats, task.parts)
     if pool:
         results = progress_bar("Checking the corpus", iterable=results, total=len(task.parts), unit=" files")
-    stats = list(results)
-    return CheckedTask(task.number, _set_name(reader.config, task.number, stats), stats)
+    config, stats = reader.config, list(results)
+    for other in reader.earlier:
+        seed = config.seed if other.pass_id == config.pass_id else other.seed
+        as_then = dataclasses.replace(config, pass_id=other.pass_id, seed=seed)
+        if other.task == task.number and other.name != _set_name(as_then, task.number, stats):
+            raise _stale(config, other.name, "other text, or another `seed`")
+    return CheckedTask(task.number, _set_name(config, task.number, stats), stats)
+
+
+def earlier_sets(config: PrepareConfig, present: Mapping[str, Manifest]) -> list[EarlierSet]:
+    """Returns the folder's sets of this split. `check_task` then refuses those that hold another text."""
+    sets = {name: each for name, each in present.items() if each.split == config.split}
+    for name, each in sets.items():
+        if (each.num_task, each.cut_files) != (config.num_task, config.cut_files and config.num_task != 1):
+            raise _stale(config, name, "a corpus that was divided into other tasks")
+    return [EarlierSet(name, each.task, each.pass_id, each.seed) for name, each in sets.items()]
+
+
+def _stale(config: PrepareConfig, name: str, cause: str) -> InputError:
+    return InputError(
+        f"{config.folder} already holds {config.split} records ({name}) from {cause}, and training would read both. "
+        f"To replace them, delete {os.path.join(config.folder, config.split)}-*. To train on both, use another "
+        "`save_dir`, and give `xlnet pretrain` both folders."
+    )
 
 
 def _set_name(config: PrepareConfig, task: int, stats: Sequence[FileStats]) -> str:

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import hashlib
 import os
+import time
 from collections.abc import Callable
 
 from xlnet import files, schemas, tf_checkpoints
 from xlnet.arrays import Arrays
-from xlnet.errors import InputError
+from xlnet.errors import InputError, MissingError
 from xlnet.modeling.checkpoints import native, release
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import download as hf_download
@@ -15,6 +17,9 @@ from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.modeling.config import XLNetConfig
 from xlnet.symbols import ONNX_FILE, VOCABULARY_FILE
+
+_WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # in seconds, for a folder that is between two models
+_SAMPLES, _SAMPLE_BYTES = 32, 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +34,22 @@ class StoredModel:
     @property
     def is_onnx(self) -> bool:
         return os.path.basename(self.path) == ONNX_FILE
+
+    def fingerprint(self) -> str:
+        """Returns a hash of parts from all over the weights' files, which tells this model from another."""
+        folder, paths = os.path.dirname(self.path), [self.path]
+        if tf_checkpoints.exists(self.path):
+            paths = [f"{self.path}.index"]  # it has a checksum of each tensor
+        elif self.path.endswith(".json"):  # the list of a model's shards
+            paths = [os.path.join(folder, name) for name in files.listdir(folder) if "-of-" in name]
+        digest = hashlib.sha256()
+        for path in paths:
+            size = files.size_of(path)
+            with files.reading(path), files.open_file(path, "rb") as file:
+                for start in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+                    file.seek(start)
+                    digest.update(file.read(_SAMPLE_BYTES))
+        return digest.hexdigest()[:12]
 
     def require_config(self) -> XLNetConfig:
         """Returns the architecture, or raises InputError if no config file came with the weights."""
@@ -67,6 +88,25 @@ def open_model(path: str) -> StoredModel:
     return _open_folder(path)
 
 
+def read_model(path: str) -> StoredModel:
+    """Opens a model and reads its weights now. If a run is replacing it, this waits for the new one."""
+
+    def attempt() -> StoredModel:
+        stored = open_model(path)
+        return (
+            stored if stored.is_onnx else dataclasses.replace(stored, read_weights=stored.read_weights().copy)
+        )
+
+    for seconds in _WAITS:
+        try:
+            return attempt()
+        except MissingError:
+            if not native.has_own_config(os.fspath(path)):
+                raise
+        time.sleep(seconds * (10 if files.is_remote(path) else 1))
+    return attempt()
+
+
 def read_description(config_path: str) -> ModelDescription:
     """Reads a config file: native, the release's or Hugging Face's."""
     content = schemas.read(config_path, dict)
@@ -80,12 +120,12 @@ def read_description(config_path: str) -> ModelDescription:
 def _open_folder(folder: str) -> StoredModel:
     weights = os.path.join(folder, native.WEIGHTS_FILE)
     if files.exists(weights):
+        read = _unless_replaced(weights, functools.partial(native.read_safetensors, weights))
         description = _describe(folder)
         # A run that was continued and then stopped has checkpoints newer than its weights file.
         if max(tf_checkpoints.numbered(folder), default=0) <= (
             description.last_step or description.step or 0
         ):
-            read = functools.partial(native.read_safetensors, weights)
             return StoredModel(weights, description, read, description.step)
     if files.exists(graph := os.path.join(folder, ONNX_FILE)) and native.has_own_config(folder):
         description = _describe(folder)
@@ -105,7 +145,7 @@ def _refuse_export(folder: str) -> Arrays:
 
 def _open_huggingface(weights: str) -> StoredModel:
     description, read_weights = hf_folder.open_weights(weights)
-    return StoredModel(weights, description, read_weights, description.step)
+    return StoredModel(weights, description, _unless_replaced(weights, read_weights), description.step)
 
 
 def _newest_checkpoint(folder: str) -> str:
@@ -116,7 +156,7 @@ def _newest_checkpoint(folder: str) -> str:
     if len(prefixes) > 1:
         raise InputError(f"{folder} holds several checkpoints ({', '.join(prefixes)}); name one of them.")
     if not prefixes:
-        raise InputError(
+        raise MissingError(
             f"{folder} holds no model: no {native.WEIGHTS_FILE}, model.safetensors, tf_model.h5 or "
             f"checkpoint's .index file. It has: {', '.join(names[:8]) or 'nothing'}. "
             "Train one there first, or check the path."
@@ -132,10 +172,25 @@ def _open_checkpoint(prefix: str) -> StoredModel:
         return {name.removeprefix(tf_checkpoints.WEIGHTS_SCOPE): array for name, array in arrays.items()}
 
     number = prefix.rpartition(".ckpt-")[2]
-    description = _describe(os.path.dirname(prefix))
-    return StoredModel(
-        prefix, description, read_weights, int(number) if number.isdecimal() else description.step
-    )
+    read, description = _unless_replaced(f"{prefix}.index", read_weights), _describe(os.path.dirname(prefix))
+    return StoredModel(prefix, description, read, int(number) if number.isdecimal() else description.step)
+
+
+def _unless_replaced(path: str, read: Callable[[], Arrays]) -> Callable[[], Arrays]:
+    """Call it before the description is read. Writers remove the weights before they change that."""
+    stamp = files.stamp_of(path)
+
+    def checked() -> Arrays:
+        weights = read()
+        check_unchanged(path, stamp)
+        return weights
+
+    return checked
+
+
+def check_unchanged(path: str, stamp: tuple[int, ...]) -> None:
+    if files.stamp_of(path) != stamp:
+        raise MissingError(f"{path} has been replaced since this model was opened. Open it again.")
 
 
 def _describe(folder: str) -> ModelDescription:

@@ -133,7 +133,10 @@ def test_flags_supply_what_a_checkpoint_lacks(convert, classifier, tmp_path):
     flags = {"model_config_path": tmp_path / "sizes", "spiece_model_file": tmp_path / "pieces"}
     convert(tmp_path / "release", "xlnet", uncased=True, summary_type="mean", **flags)
     description = open_model(str(tmp_path / "xlnet")).description
-    assert (description.vocabulary, description.tokenizer) == (small_vocabulary(), {"uncased": True})
+    assert (description.vocabulary, description.tokenizer) == (
+        small_vocabulary(),
+        {"uncased": True, "keep_accents": True},
+    )
     assert (description.task["head"], description.task["summary_type"]) == ("classification_mail", "mean")
 
 

@@ -6,10 +6,12 @@ import pytest
 
 from tests.helpers.corpora import corpus
 from tests.helpers.prepared import contents, find_manifests, read_examples
+from tests.helpers.pretraining_runs import prepare_records
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet.data_utils.pretraining.manifest import read_manifest
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.data_utils.vocabulary import VocabularyConfig, train_vocabulary
+from xlnet.tasks import pretraining
 
 TEXT = corpus(documents=6)
 
@@ -112,3 +114,9 @@ def test_settings_that_contradict_the_folder_are_refused(prepare, tmp_path):
     before = contents(tmp_path / "out")
     assert "uncased False (now True)" in prepare(uncased=True, pass_id=1, expect=2).err
     assert contents(tmp_path / "out") == before
+
+
+def test_another_split_takes_the_settings_and_the_vocabulary_of_its_folder(xlnet_command, tmp_path):
+    records = prepare_records(tmp_path, documents=4, seq_len=24, mask_alpha=4, uncased=True)
+    xlnet_command("prepare", input_glob=tmp_path / "corpus-0.txt", save_dir=records, split="dev")
+    assert pretraining.read(records, split="dev").settings == pretraining.read(records).settings

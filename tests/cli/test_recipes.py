@@ -80,7 +80,7 @@ def test_each_recipe_runs(xlnet_command, tmp_path, name):
 
 def batches_of(name):
     flags = parsed(name, "--do_train")
-    records, _ = pretraining_flags.open_splits(flags, pretraining_flags.steps(flags), None)
+    records, _ = pretraining_flags.open_splits(flags, pretraining_flags.steps(flags), None, is_resumed=False)
     return list(records.examples())
 
 

@@ -1,6 +1,7 @@
 """Tokens that are found before the text is split, and warnings for text that the defaults would damage."""
 
 import pickle
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
@@ -10,6 +11,8 @@ from hypothesis import strategies as st
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import Tokenizer
 from xlnet.data_utils.scripts import warn_of_long_words
+
+STORED = Path(__file__).parents[1] / "stored"
 
 ADDED = {"[ORG]": 200, "[ORG]+": 201, "new york": 203}
 TEXTS = st.lists(
@@ -49,13 +52,17 @@ def test_every_way_of_encoding_finds_the_same_tokens(uncased):
 def test_text_that_a_default_would_damage_is_warned_of_once(text, words, caplog):
     Tokenizer(small_vocabulary(), keep_accents=True, parse_symbols=True).encode(text)
     assert not caplog.records
-    Tokenizer(small_vocabulary()).encode_batch([text, text])
+    Tokenizer((STORED / "model-v1/spiece.model").read_bytes()).encode_batch(
+        [text, text]
+    )  # it has no settings
     [record] = caplog.records
     assert all(word in record.getMessage() for word in words)
 
 
 def test_english_with_a_foreign_word_is_not_warned_of(caplog):
-    Tokenizer(small_vocabulary()).encode_batch(["A café.", "The cat sat on the mat."] * 40)
+    Tokenizer.from_file(STORED / "model-v1/spiece.model").encode_batch(
+        ["A café.", "The cat sat on the mat."] * 40
+    )
     warn_of_long_words(["The cat sat on the mat."])
     assert not caplog.records
 

@@ -160,3 +160,10 @@ def test_bad_ids_and_lone_surrogates_are_refused():
         tokenizer().decode([9999])
     with pytest.raises(InputError, match="ud83d"):
         tokenizer().encode("a\ud83d")
+
+
+def test_a_text_that_is_encoded_in_chunks_has_the_ids_of_the_whole(monkeypatch):
+    tokenizer, text = Tokenizer(small_vocabulary()), "The cat  sat in 1999, and ``ran''. " * 20
+    whole = tokenizer.encode(text)
+    monkeypatch.setattr("xlnet.data_utils.tokenizer._CHUNK_CHARACTERS", 25)
+    assert tokenizer.encode(text) == whole

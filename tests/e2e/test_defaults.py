@@ -62,9 +62,6 @@ def test_the_folder_and_its_export_give_the_same_results_from_python(run, tmp_pa
         np.testing.assert_allclose(served, expected, atol=1e-5)
         return
     from_flags, task = results_of(flags["model_dir"]), estimator.task
-    if command == "squad":  # the run scored before it stored a threshold
-        task = squad.Task.from_pretrained(flags["model_dir"], null_threshold=from_flags["null_threshold"])
-        estimator = xlnet.Estimator(task)
     data = task.input(READERS[command](flags), batch_size=128)
     scores = {name: value for name, value in estimator.evaluate(data).items() if isinstance(value, float)}
     expected = {name: value for name, value in from_flags.items() if isinstance(value, float)}

@@ -340,10 +340,7 @@ def test_a_config_file_may_not_contradict_the_model(classifier, pretrained, trai
 def test_anothers_config_is_not_overwritten(classifier, train_file, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     folder = shutil.copytree(STORED / "huggingface", tmp_path / "theirs")
-    assert (
-        f"{folder} holds a finished model"
-        in classifier(train_file=train_file, model_dir="~/theirs", expect=2).err
-    )
+    assert f"{folder} holds a model" in classifier(train_file=train_file, model_dir="~/theirs", expect=2).err
     assert sorted(os.listdir(folder)) == sorted(os.listdir(STORED / "huggingface"))
 
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+import xlnet
 from tests.helpers.finetuning_runs import QUICK
 from tests.helpers.pretraining_runs import as_arguments, metrics_of
 from tests.helpers.squad_files import squad_rows, write_json_lines, write_squad
@@ -97,11 +98,17 @@ def test_eval_all_ckpt_scores_each_checkpoint(squad, training, model):
     squad("--eval_all_ckpt", predict_file=training["train_file"], target_eval_key="best_exact")
     scored = read(model, "eval_results")["checkpoints"]
     assert [result["global_step"] for result in scored] == [60, 120]
-    assert (
-        scored[0]["null_threshold"]
-        != scored[1]["null_threshold"]
-        == read(model, "config")["task"]["null_threshold"]
-    )
+    assert [result["null_threshold"] for result in scored] == [0, 0]  # the stored one was tuned on these
+
+
+@pytest.mark.eager
+def test_the_labels_of_a_file_have_no_say_in_its_answers(squad, tmp_path):
+    labelled, model = write_squad(tmp_path / "a.json"), tmp_path / "model"
+    squad(train_file=labelled, predict_file=labelled)
+    assert read(model, "config")["task"]["null_threshold"] is None
+    task = xlnet.tasks.squad.Task.from_pretrained(model)
+    answerable = xlnet.tasks.squad.read(write_squad(tmp_path / "b.json", unanswerable=False))
+    assert task.applied_threshold(answerable) == task.applied_threshold() == 0
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -53,14 +52,16 @@ def test_a_classifier_exports_as_a_saved_model_and_as_onnx(tmp_path):
 def test_a_task_that_only_this_process_knows_exports_with_its_head(tmp_path):
     @dataclasses.dataclass(kw_only=True, eq=False)
     class Doubled(classification.Task):
-        def serve(self, inputs):
-            return {"doubled": keras.ops.multiply(self.model(inputs), 2)}
+        def build_head(self):
+            read = (head := super().build_head()).read
+            head.read = lambda *inputs: 2 * read(*inputs)
+            return head
 
     task = Doubled.from_pretrained(write_trained("classification", tmp_path / "model"))
     estimator = xlnet.Estimator(task, xlnet.RunConfig(num_core_per_host=2, shard_state=True))
-    (expected,) = estimator.predict(task.input(TEXTS[:1], batch_size=2))
     estimator.export(tmp_path / "saved", raw_text=False)
+    expected = xlnet.load(tmp_path / "model").predict(TEXTS[0])
     inputs = {name: tf.constant([ids]) for name, ids in task.pack(TEXTS[0]).items()}
     serve = tf.saved_model.load(str(tmp_path / "saved")).signatures["ids"]
-    doubled = serve(**inputs, padding_mask=tf.ones_like(inputs["token_ids"]))["doubled"]
+    doubled = serve(**inputs, padding_mask=tf.ones_like(inputs["token_ids"]))["logits"]
     np.testing.assert_allclose(doubled[0], 2 * np.array(expected.logits), atol=1e-5)

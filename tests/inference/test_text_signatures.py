@@ -18,6 +18,7 @@ TEXTS = [
     for line, length in zip(filter(None, corpus(3).splitlines()), [1, 3, 9, 30] * 2, strict=False)
 ]
 TEXTS += ["  The ``café''  has ½ of 1999, Ann's  渡轮 don't http://a.b/c.", " ".join(TEXTS)]
+TEXTS.insert(0, "The cat\0 finds the\0river.")
 
 
 def served(kind, folder, **inputs):
@@ -113,3 +114,14 @@ def test_threads_share_a_model_and_only_a_warm_up_compiles(tmp_path):
     model.warm_up(TEXTS[0])
     np.testing.assert_allclose(model.predict(TEXTS[0]).logits, results[0].logits, atol=1e-5)
     assert compiled.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.slow
+def test_a_classifier_that_reads_texts_whole_serves_long_texts_and_an_empty_batch(tmp_path):
+    model = xlnet.load(write_trained("classification", tmp_path / "model", long_text="memory"))
+    model.export(tmp_path / "export")
+    serve = tf.saved_model.load(tmp_path / "export").signatures["serving_default"]
+    for texts in (TEXTS, TEXTS[:2]):
+        expected = [each.logits for each in model.predict(texts)]
+        np.testing.assert_allclose(serve(text=tf.constant(texts))["logits"], expected, atol=1e-5)
+    assert serve(text=tf.constant([], tf.string))["logits"].shape == (0, 3)

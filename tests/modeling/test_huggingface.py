@@ -182,7 +182,7 @@ def test_a_classifier_brings_its_task(folder, settings, expected):
 
 def test_a_summary_that_we_lack_leaves_only_the_backbone(folder, caplog):
     edit_json(folder / "config.json", architectures=["XLNetForMultipleChoice"], summary_use_proj=False)
-    assert open_model(str(folder)).description.task == {}
+    assert open_model(str(folder)).description.task == {"kind": "pretraining", "mem_len": 512}
     assert "only the backbone" in caplog.text
 
 

@@ -25,7 +25,7 @@ from xlnet.data_utils.pretraining.batches import evaluation_batches
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.record_writer import RecordWriter
 from xlnet.errors import AccessError, InputError
-from xlnet.inference import exporting, saved_model
+from xlnet.inference import staging
 from xlnet.modeling.checkpoints.native import WEIGHTS_FILE, ModelDescription, write_model
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.training import guards
@@ -379,13 +379,13 @@ def test_an_export_reaches_a_bucket(tmp_path, bucket):
     assert "ids" in tf.saved_model.load(bucket).signatures
     assert files.read_json(f"{bucket}/assets.extra/config.json")["step"] == 1
     with pytest.raises(InputError, match="isn't an empty folder"):
-        exporting.check_destination(bucket)
+        staging.check_destination(bucket)
 
 
 def test_a_killed_export_is_whole_or_does_not_load_and_the_rerun_repairs_it(tmp_path, bucket):
     def export(folder):
-        exporting.check_destination(folder)
-        with saved_model._staged(folder) as partial:
+        staging.check_destination(folder)
+        with staging.staged_export(folder) as partial:
             shutil.copytree(tmp_path, partial, dirs_exist_ok=True)
 
     def loads(folder):
@@ -406,5 +406,5 @@ def test_a_killed_export_is_whole_or_does_not_load_and_the_rerun_repairs_it(tmp_
             break
         export(folder)
         assert loads(folder) == "whole"
-        assert exporting.UNFINISHED_FILE not in files.listdir(folder)
+        assert staging.UNFINISHED_FILE not in files.listdir(folder)
     assert [outcome for outcome, _ in itertools.groupby(seen)] == ["none", "whole"]

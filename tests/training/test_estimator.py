@@ -189,12 +189,29 @@ def test_timed_checkpoints_do_not_pile_up(half_done, monkeypatch):
 
 
 @pytest.mark.both_engines
-def test_a_state_too_large_to_save_starts_empty(tmp_path, monkeypatch, caplog):
+def test_a_run_whose_state_is_too_large_to_save_still_resumes_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr("xlnet.engines.base.MAX_SAVED_BYTES", 10)
-    train(tmp_path, train_steps=1)
-    assert "state/last" not in tf_checkpoints.read(f"{tmp_path}/model.ckpt-1")
-    train(tmp_path, train_steps=1)
-    assert "starts empty" in caplog.text
+    train(tmp_path, train_steps=4, save_steps=2)
+    assert "state/last" not in tf_checkpoints.read(f"{tmp_path}/model.ckpt-2")
+    unbroken = weights_at(tmp_path, 4)
+    tf_checkpoints.remove(f"{tmp_path}/model.ckpt-4")
+    train(tmp_path, train_steps=4, save_steps=2)
+    np.testing.assert_array_equal(weights_at(tmp_path, 4), unbroken)
+
+
+@pytest.mark.parametrize(("steps", "points"), [(30, 30), (300, 100)])
+def test_a_run_has_a_curve_and_ends_with_its_last_loss(tmp_path, caplog, steps, points):
+    train(tmp_path, task=LinearTask, train_steps=steps, iterations=None, save_steps=None)
+    curve = [json.loads(line)["loss"] for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    assert len(curve) == points
+    assert curve[-1] < np.mean(curve) / 2
+    assert f"Training ends at step {steps} with a loss of {curve[-1]:.4f}." in caplog.text
+
+
+def test_a_named_tpu_is_never_skipped_in_silence():
+    with pytest.raises(xlnet.InputError, match="`use_tpu` isn't set"):
+        xlnet.RunConfig(tpu="mine")
+    assert xlnet.RunConfig(tpu="mine", use_tpu=False).connect().kind == "CPU"
 
 
 def test_a_second_run_on_a_folder_in_use_is_refused(half_done):

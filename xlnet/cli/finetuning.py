@@ -3,7 +3,7 @@
 from xlnet.cli import shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flags, flags_of
-from xlnet.fine_tuning import DEFAULTS, FineTuning
+from xlnet.fine_tuning import FineTuning
 from xlnet.tasks.entry import entry_of
 from xlnet.tasks.inputs import InputOptions
 
@@ -24,4 +24,4 @@ def finetuning_command(task: str, description: str) -> Command:
     placed = {flag.name for group in shared.values() for flag in group}
     own = [flag for flag in flags_of(entry.config) if flag.name not in placed]
     groups = {"Files and steps": own, "Task": flags_of(entry.task), **shared}
-    return Command(description, groups, main, {**DEFAULTS, **entry.task.optimizer_defaults, **entry.defaults})
+    return Command(description, groups, main, {**entry.task.optimizer_defaults, **entry.defaults})

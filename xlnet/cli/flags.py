@@ -85,6 +85,10 @@ class Flags:
         """Returns those of the named flags that the user has set."""
         return {name: self.values[name] for name in names if self.times_given.get(name)}
 
+    def with_values(self, values: Mapping[str, Any]) -> "Flags":
+        """Returns the flags as if these values had been given too."""
+        return Flags({**self.values, **values}, {**self.times_given, **dict.fromkeys(values, 1)})
+
     def get(self, name: str) -> Any:
         """Returns a flag's value, or None if this command has no such flag."""
         return self.values.get(name)

@@ -18,7 +18,7 @@ from xlnet.inference import opening, texts
 from xlnet.inference.runner import DEFAULT_LENGTH, InferenceConfig, Runner
 from xlnet.inference.texts import SourceConfig, Text, TextSource
 from xlnet.lazy import is_onnx_export
-from xlnet.modeling.checkpoints.storage import open_model
+from xlnet.modeling.checkpoints.storage import read_model
 from xlnet.tasks import classification
 
 RUNS_BEFORE_COMPILING = 16  # about when XLA's faster steps begin to pay for its compiling
@@ -65,7 +65,7 @@ def open_runner(flags: Flags, model: str | None = None, **overrides: Any) -> Run
         if engine.kind == "CPU" and keras_backend() == "tensorflow":
             cpu_tuning.set_tensorflow_defaults()
         engines.warn_if_slow(settings.precision, engine)
-    runner = opening.open_runner(shared_flags.overrides(flags).setup(open_model(path)), settings)
+    runner = opening.open_runner(shared_flags.overrides(flags).setup(read_model(path)), settings)
     if settings.batch_size > 1:  # a job rather than a conversation
         runner.runs_before_compiling = RUNS_BEFORE_COMPILING
     return runner

@@ -35,7 +35,9 @@ FLAGS = (
 
 def main(flags: Flags) -> None:
     given = Tokenizer.from_file(flags.sp_path) if flags.sp_path else None
-    records = open_records(flags.record_info_dir, split=flags.split, tokenizer=given)
+    records = open_records(
+        flags.record_info_dir, split=flags.split, tokenizer=given, allow_missing_tasks=True
+    )
     examples = (
         {name: values.tolist() for name, values in example.items()}
         for example in itertools.islice(records.examples(), flags.limit or None)

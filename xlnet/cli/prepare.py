@@ -9,11 +9,10 @@ from xlnet.data_utils.pretraining.corpus_to_records import SETTINGS, prepare
 from xlnet.data_utils.pretraining.manifest import RECORDS_FOLDER, RecordSettings
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
 from xlnet.data_utils.pretraining.sampler_config import SamplerConfig
-from xlnet.data_utils.vocabulary import VocabularyConfig
 
 DESCRIPTION = """
 Turn a corpus into pretraining records, each with its targets and factorization order.
-If it is interrupted, the same command continues.
+If it is interrupted, the same command continues. Settings that are left out are those of the records in --save_dir.
 
   xlnet prepare --input_glob='corpus/*.txt' --sp_path=spiece.model --save_dir=records --seq_len=128
 """
@@ -24,11 +23,18 @@ CORPUS_FLAGS = (  # `xlnet tokenizer` has them too
     *flags_of(PrepareConfig, "input_glob", required=True),
     *flags_of(PrepareConfig, "corpus_format"),
     *flags_of(ReadOptions, "text_column", "header", "quoted", "encoding"),
-    *flags_of(VocabularyConfig, "uncased", "keep_accents"),
 )
 INPUT_FLAGS = (
     *CORPUS_FLAGS,
-    Flag("sp_path", str, None, "The SentencePiece vocabulary; `xlnet tokenizer` trains one.", required=True),
+    Flag(
+        "sp_path",
+        str,
+        None,
+        "The vocabulary; `xlnet tokenizer` trains one. Default: that of `save_dir`.",
+        essential=True,
+    ),
+    Flag("uncased", bool, None, "Lower-case the text. Default: as the vocabulary was trained."),
+    Flag("keep_accents", bool, None, "Keep accents and other marks. Default: likewise."),
     *flags_of(PrepareConfig, "from_raw_text"),
     *flags_of(RecordSettings, "use_eod"),
 )

@@ -34,7 +34,13 @@ RECORD_FLAGS = (
         essential=True,
     ),
     Flag("num_passes", int, None, "Read only records with a pass_id below this. Default: all.", 1),
-    Flag("resample", bool, False, "Draw targets and orders afresh on every visit.", essential=True),
+    Flag(
+        "resample",
+        bool,
+        None,
+        "Draw targets and orders afresh on every visit. Default: after the first pass.",
+    ),
+    Flag("allow_missing_tasks", bool, False, "Do without the tasks that `xlnet prepare` hasn't run."),
 )
 SETTING_FLAGS = (
     Flag("seq_len", int, None, "Tokens in a sequence."),
@@ -61,7 +67,7 @@ PRETRAINING_FLAGS = (
         "mem_len",
         int,
         None,
-        "Tokens of memory. Default: 0, or to evaluate, the model's.",
+        "Tokens of memory. Default: the model's own.",
         0,
         65_536,
         essential=True,
@@ -70,14 +76,14 @@ PRETRAINING_FLAGS = (
         "objective",
         tuple(OBJECTIVES),
         None,
-        "Equation 5, 2 or 1. Default: the first, or to evaluate, the model's.",
+        "Equation 5, 2 or 1. Default: the model's own, or the first.",
     ),
     Flag("next_sentence", bool, None, "Also predict whether B continues A."),
     Flag(
         "init_embeddings",
         bool,
-        False,
-        "Start a new model's embeddings from the corpus's pairs of tokens.",
+        None,
+        "Start a new model's embeddings from the corpus's pairs of tokens. Default: with the fast recipe.",
     ),
     Flag("eval_split", str, None, "The split to evaluate. Default: dev, or else test."),
     Flag("eval_batch_size", int, None, "Default: the examples of one micro-batch on all devices.", 1),
@@ -92,17 +98,6 @@ ARCHITECTURE_FLAGS = (
     *flags_of(XLNetConfig, "n_token", help="The size of the vocabulary. Default: that of the records."),
     *flags_of(XLNetConfig, "ff_activation", "untie_r", "attn_type", "same_length"),
 )
-RELEASE_ARCHITECTURE = {
-    "n_layer": 6,
-    "d_model": 32,
-    "n_head": 4,
-    "d_head": 8,
-    "d_inner": 32,
-    "ff_activation": "relu",
-    "untie_r": False,
-}
-
-_TASK_DEFAULTS = {"mem_len": 0, "objective": "permutation", "next_sentence": False}
 _UNUSED_BY_OBJECTIVE = {"denoising": ("perm_size",), "autoregressive": ("perm_size", *SPAN_SETTINGS)}
 
 
@@ -118,7 +113,9 @@ def steps(flags: Flags) -> Steps:
     return Steps(train, evaluate)
 
 
-def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple[Any, Any]:
+def open_splits(
+    flags: Flags, wanted: Steps, start: StoredModel | None, *, is_resumed: bool
+) -> tuple[Any, Any]:
     """Returns the training and the held-out records, or None for those that no step reads."""
     tokenizer = shared_flags.overrides(flags).tokenizer(start)
     settings: dict[str, Any] = fields_in(RecordSettings, start.description.tokenizer) if start else {}
@@ -128,6 +125,9 @@ def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple
     train = held_out = None
     if wanted.train:
         options = {"num_passes": flags.num_passes, "resample": flags.resample, "tokenizer": tokenizer}
+        options["allow_missing_tasks"] = (
+            flags.allow_missing_tasks or is_resumed
+        )  # its fingerprint guards a resume
         train = pretraining.read(flags.record_info_dir, split="train", **options, **settings)
         if not train.tokenizer:
             log.warning(
@@ -140,7 +140,11 @@ def open_splits(flags: Flags, wanted: Steps, start: StoredModel | None) -> tuple
         if not (folders := flags.eval_record_info_dir or flags.record_info_dir):
             raise InputError("evaluation needs --eval_record_info_dir, the save_dir of `xlnet prepare`.")
         held_out = pretraining.read(
-            folders, split=flags.eval_split or "eval", tokenizer=tokenizer, **settings
+            folders,
+            split=flags.eval_split or "eval",
+            tokenizer=tokenizer,
+            allow_missing_tasks=flags.allow_missing_tasks,
+            **settings,
         )
         if not flags.eval_split:
             _check_held_out(flags, held_out, train)
@@ -158,13 +162,11 @@ def _check_held_out(flags: Flags, held_out: pretraining.Dataset, train: pretrain
         log.warning("--eval_record_info_dir names the training records, so eval_loss is no held-out loss.")
 
 
-def task(
-    flags: Flags, wanted: Steps, start: StoredModel | None, records: pretraining.Dataset
-) -> pretraining.Task:
-    """Returns the task. Only an evaluation takes the starting model's memory and objective as its defaults."""
+def task(flags: Flags, start: StoredModel | None, records: pretraining.Dataset) -> pretraining.Task:
+    """Returns the task. A starting model's memory and objective are its defaults."""
     settings = {flag.name: flags[flag.name] for flag in shared_flags.OPTION_FLAGS}
-    settings |= (_TASK_DEFAULTS if wanted.train else {}) | flags.given(*_TASK_DEFAULTS, "init_embeddings")
-    config = _architecture(flags, start, records.settings.vocab_size)
+    settings |= flags.given("mem_len", "objective", "next_sentence", "init_embeddings")
+    config = architecture(flags, start, records.settings.vocab_size)
     if start:
         start = dataclasses.replace(start, description=dataclasses.replace(start.description, config=config))
         made = pretraining.Task.from_pretrained(start, records, **settings)
@@ -182,7 +184,7 @@ def eval_batch_size(flags: Flags, run: RunConfig, task: pretraining.Task) -> int
     return batch_size
 
 
-def _architecture(flags: Flags, start: StoredModel | None, vocab_size: int) -> XLNetConfig:
+def architecture(flags: Flags, start: StoredModel | None, vocab_size: int) -> XLNetConfig:
     preset = vars(PRESETS[flags.preset](vocab_size)) if flags.preset else {}
     stated = preset | flags.given(*(field.name for field in dataclasses.fields(XLNetConfig)))
     if config := shared_flags.overrides(flags).config(start if start and start.description.config else None):

@@ -39,8 +39,8 @@ FLAGS = (
 MIN_CHARACTERS, MAX_CHARACTERS = 20_000, 10_000_000
 SENTENCES_TO_FILL = 4
 BLOCKS, HELD_OUT_EVERY = 200, 20
-SMALL_MODEL = {"n_layer": 2, "d_model": 128, "n_head": 4, "d_head": 32, "d_inner": 256, "mem_len": 32}
-RECIPE = ("--flagfile=recipes/pretraining/fast.flags", "--train_batch_size=8")
+SMALL_MODEL = {"d_model": 128, "d_inner": 256, "mem_len": 32, "train_batch_size": 8}
+RECIPE = "--flagfile=recipes/pretraining/fast.flags"
 
 
 def main(flags: Flags) -> None:
@@ -63,12 +63,11 @@ def main(flags: Flags) -> None:
     _run("inspect", records, limit=1)
     _run(
         "pretrain",
-        *RECIPE,
+        RECIPE,
         "--do_eval",
         record_info_dir=records,
         model_dir=model,
         train_steps=flags.train_steps,
-        iterations=250,
         **SMALL_MODEL,
     )
 

@@ -18,7 +18,7 @@ OPTION_FLAGS = flags_of(
 )
 MODEL_FLAGS = (*flags_of(FineTuningConfig, "init_checkpoint"), *OVERRIDE_FLAGS, *OPTION_FLAGS)
 TRAINING_FLAGS = (
-    *flags_of(RunConfig, "model_dir"),
+    *flags_of(RunConfig, "model_dir", "overwrite_model_dir"),
     *flags_of(FineTuningConfig, "train_batch_size", "eval_steps"),
     *flags_of(RunConfig, "iterations", "save_steps", "max_save", "seed"),
     *flags_of(RunConfig, "allow_changed_settings", "profile_steps"),

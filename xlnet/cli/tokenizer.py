@@ -19,7 +19,7 @@ Trains a SentencePiece vocabulary with XLNet's symbols, and prints its path.
 
   xlnet tokenizer --input_glob='corpus/*.txt' --output=spiece.model --vocab_size=32000
 
-The file doesn't record --uncased and --keep_accents: give `xlnet prepare` the same ones.
+The file records --uncased and --keep_accents, and later commands follow it.
 """
 
 VOCABULARY_FLAGS = (
@@ -27,6 +27,8 @@ VOCABULARY_FLAGS = (
     *flags_of(
         VocabularyConfig,
         "vocab_size",
+        "uncased",
+        "keep_accents",
         "character_coverage",
         "input_sentence_size",
         "sample_characters",

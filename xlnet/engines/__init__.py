@@ -34,7 +34,7 @@ def local() -> Engine:
 def load(config: DeviceConfig | None = None) -> Any:
     """Imports the engine that `config` or else Keras names, and returns its module `devices`."""
     config = config or DeviceConfig()
-    backend = backends.choose(config.backend, use_tpu=config.use_tpu, tpu=config.tpu or config.master)
+    backend = backends.choose(config.backend, use_tpu=bool(config.use_tpu), tpu=config.tpu or config.master)
     required(backend, extra="")
     required("keras", extra="")
     leave_accelerators_to_jax()

@@ -25,21 +25,16 @@ Function: TypeAlias = Callable[..., Any]
 
 
 class StepResult(NamedTuple):
-    loss: Any  # summed over the steps
-    grad_norm: Any  # of the last step, before clipping
-    finite_steps: Any  # fewer than were asked for if a loss or gradient wasn't finite
-    tokens: Any  # in the last step's global batch, padding too
+    loss: Any
+    grad_norm: Any  # before clipping
+    is_finite: Any  # the loss and the gradient
+    tokens: Any  # in the global batch, padding too
     # Stop and save requests are all-reduced with the gradients, so that every worker acts at the same step.
     should_stop: Any
     should_save: Any
 
-    def after(self, earlier: "StepResult") -> "StepResult":
-        return self._replace(
-            loss=earlier.loss + self.loss, finite_steps=earlier.finite_steps + self.finite_steps
-        )
 
-
-TrainSteps: TypeAlias = Callable[[Iterator[Any], int, int, np.ndarray], StepResult]
+TrainSteps: TypeAlias = Callable[[Iterator[Any], int, int, np.ndarray], list[StepResult]]
 
 
 class RecurrentState(abc.ABC):
@@ -175,7 +170,10 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def compile_training(self, step: Function, read: Variables, assigned: Variables) -> TrainSteps:
-        """For `step(batch, number, requests)`, returns `steps(batches, first, count, requests)`."""
+        """For `step(batch, number, requests)`, returns `steps(batches, first, count, requests)`.
+
+        That gives each step's result, at least up to the first that isn't finite.
+        """
 
     @abc.abstractmethod
     def compile_prediction(

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from xlnet.backends import BACKENDS
+from xlnet.errors import InputError
 from xlnet.settings import Settings, setting
 
 TPU_CORES_PER_HOST = 8
@@ -14,7 +15,7 @@ class DeviceConfig(Settings):
     backend: str | None = setting(
         None, "The engine. Default: Keras's backend.", choices=BACKENDS, essential=True
     )
-    use_tpu: bool = setting(False, "Run on a TPU, with JAX if only that can reach it.", essential=True)
+    use_tpu: bool | None = setting(None, "Run on a TPU, with JAX if only that can reach it.", essential=True)
     tpu: str | None = setting(None, "Its name, for TensorFlow. Default: $TPU_NAME, or else this TPU VM.")
     tpu_zone: str | None = setting(None, "Its zone, if not this machine's.")
     gcp_project: str | None = setting(None, "Its project, if not this machine's.")
@@ -36,6 +37,14 @@ class DeviceConfig(Settings):
         1, "The hosts that `dry_run` plans for, or that JAX is to find on a TPU pod or under Slurm.", 1
     )
     strategy: Any = None  # a tf.distribute.Strategy
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.use_tpu is None and (self.tpu or self.master):
+            raise InputError(
+                f"the TPU {self.tpu or self.master} is named, but `use_tpu` isn't set. Set it, or pass "
+                "`use_tpu=False` to run on this machine's own devices."
+            )
 
     def planned_devices(self, kind: str, visible: int) -> dict[str, Any]:
         """Returns the kind and the numbers of the devices that a dry run plans for, given this machine's."""

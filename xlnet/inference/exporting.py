@@ -8,11 +8,12 @@ import subprocess
 import sys
 import tempfile
 
-from xlnet import backends, files, lazy
+from xlnet import backends, lazy
 from xlnet.errors import InputError
 from xlnet.inference import onnx_export
 from xlnet.inference.keras_runner import KerasRunner
-from xlnet.inference.runner import UNFINISHED_FILE, ExportConfig, InferenceConfig
+from xlnet.inference.runner import ExportConfig, InferenceConfig
+from xlnet.inference.staging import check_destination
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetOptions
 from xlnet.modeling.weights import weight_arrays
@@ -20,13 +21,6 @@ from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.entry import has_one_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
-
-
-def check_destination(folder: str) -> None:
-    names = files.listdir(folder)
-    if (names and UNFINISHED_FILE not in names) or (files.exists(folder) and not files.is_folder(folder)):
-        raise InputError(f"{folder} exists and isn't an empty folder. Choose another, such as a new version.")
-    files.check_writable(folder)
 
 
 def export_task(task: XLNetTask, folder: str, step: int | None, config: ExportConfig) -> None:
@@ -71,9 +65,11 @@ def _export_in_tensorflow_process(
         task = copy.copy(task)
         for built in ("model", "weights"):
             vars(task).pop(built, None)
+    start = dataclasses.replace(runner.stored, read_weights=runner.stored.read_weights().copy)
+    setup = dataclasses.replace(runner.setup, start=start)
     # cloudpickle also carries a task's class that was defined in a notebook.
     job = lazy.required("cloudpickle", extra="jax").dumps(
-        (runner.setup, dataclasses.replace(runner.settings, task=None), task, folder, config)
+        (setup, dataclasses.replace(runner.settings, task=None), task, folder, config)
     )
     environment = {
         "KERAS_BACKEND": "tensorflow",

@@ -24,7 +24,7 @@ from xlnet.modeling.initializers import to_be_loaded
 from xlnet.modeling.kernels import forward_only
 from xlnet.modeling.language_model import LANGUAGE_MODELS
 from xlnet.modeling.layers import dtype_policy_scope
-from xlnet.modeling.weights import load_weights
+from xlnet.modeling.weights import load_weights, weight_arrays
 from xlnet.settings import check_choice
 from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
@@ -77,6 +77,16 @@ class KerasRunner(Runner):
         self._compiled: dict[Hashable, CompiledFunction] = {}
         self._backbone: XLNet | None = None
         self.generation_cache: Any = None
+        # The backbone's arrays are let go once it holds them, so nothing else may keep a reference.
+        self._arrays = self.stored.read_weights()
+        self.stored = dataclasses.replace(self.stored, read_weights=self._read_weights)
+        self.setup = dataclasses.replace(
+            self.setup, start=dataclasses.replace(self.stored, read_weights=dict)
+        )
+
+    def _read_weights(self) -> Arrays:
+        with self.lock:
+            return self._arrays | (weight_arrays(self._backbone, "backbone/") if self._backbone else {})
 
     @property
     def objective(self) -> str:
@@ -107,6 +117,9 @@ class KerasRunner(Runner):
                 model = build_model(backbone)
             load_weights(model, weights, source=self.stored.path, prefix=prefix)
             self._backbone = backbone
+            self._arrays = {
+                name: each for name, each in self._arrays.items() if not name.startswith("backbone/")
+            }
             return model
 
     def compiled(

@@ -15,6 +15,7 @@ from xlnet.inference import onnx_runner
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.keras_runner import KerasRunner
 from xlnet.inference.runner import InferenceConfig
+from xlnet.inference.staging import staged_export
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.weights import weight_arrays
@@ -26,7 +27,7 @@ from xlnet.tasks.setup import ModelOverrides
 
 log = logging.getLogger(__name__)
 
-# The root mean square of the gap, as a share of the outputs' own, or of 1 if they are smaller.
+# The root mean square of the gap, as a fraction of the outputs' own, or of 1 if they are smaller.
 _LARGEST_GAP = {None: 1e-3, "int8": 0.5}
 
 
@@ -51,8 +52,7 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quanti
             raise InputError("this task's head has no ONNX form. Export it as a SavedModel.")
         graphs |= {ONNX_FILE: functools.partial(head, task), onnx_runner.ENCODER_FILE: Heads.encoder}
     weights = weight_arrays(task.model) if task else weight_arrays(runner.backbone, "backbone/")
-    with files.staged(folder.rstrip("/")) as partial:
-        files.make_folder(partial)
+    with staged_export(folder) as partial:
         with open(os.path.join(partial, onnx_runner.WEIGHTS_FILE), "wb") as file:
             shared = WeightFile(file, onnx_runner.WEIGHTS_FILE)
             for name, outputs in graphs.items():

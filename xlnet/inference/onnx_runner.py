@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from xlnet import lazy
+from xlnet import files, lazy
 from xlnet.arrays import Arrays, checked_finite
 from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
+from xlnet.modeling.checkpoints.storage import check_unchanged
 from xlnet.symbols import ONNX_FILE
 from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
@@ -30,12 +31,15 @@ class OnnxRunner(Runner):
             raise InputError(
                 f"{self._folder} is an ONNX export: it must be a local folder, and takes no `precision` or `head`."
             )
+        self._stamp = files.stamp_of(self.stored.path)
+        self._session(ONNX_FILE)
 
     def _open_task(self) -> FineTuningTask | None:
         described, length = self.stored.description.task, self.settings.max_seq_length
-        if length not in (None, described.get("max_seq_length")) and described.get("long_text") == "memory":
+        if described.get("long_text") == "memory" and (length or 0) > described["max_seq_length"]:
             raise InputError(
-                f"this export reads segments of {described['max_seq_length']} tokens. Leave out `max_seq_length`."
+                f"this export reads any text whole, in segments of {described['max_seq_length']} tokens. Leave out "
+                "`max_seq_length`."
             )
         return task_of_head(self.setup, None, max_seq_length=length)
 
@@ -71,6 +75,7 @@ class OnnxRunner(Runner):
     def _session(self, name: str) -> Any:
         with self.lock:
             if name not in self._sessions:
+                check_unchanged(self.stored.path, self._stamp)
                 runtime = lazy.required("onnxruntime")
                 options, path = runtime.SessionOptions(), os.path.join(self._folder, name)
                 options.log_severity_level = 4

@@ -18,7 +18,6 @@ from xlnet.tasks.setup import ModelSetup
 from xlnet.training.config import DTYPE_POLICIES
 
 DEFAULT_LENGTH = 512
-UNFINISHED_FILE = "export_unfinished"  # lets a rerun write over what a killed export left in a bucket
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,7 +53,7 @@ class ExportConfig(Settings):
 
 
 class Runner(abc.ABC):
-    """Loads the weights of `setup.start` on first use, and runs functions of the model on examples."""
+    """Holds the model of `setup.start`, and runs functions of the model on examples."""
 
     tokens_per_batch = TOKENS_PER_BATCH
     pads_shapes = True  # to a few lengths, each of which may be compiled

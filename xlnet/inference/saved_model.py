@@ -3,18 +3,16 @@
 import contextlib
 import functools
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from xlnet import files
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
 from xlnet.inference.keras_runner import KerasRunner
-from xlnet.inference.runner import UNFINISHED_FILE
+from xlnet.inference.staging import staged_export
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.heads import masked_mean
 from xlnet.modeling.kernels import forward_only
@@ -47,7 +45,7 @@ def write_saved_model(
         if tokenizer and (from_texts := _text_signatures(tokenizer, from_ids, task, runner.max_seq_length)):
             module.tokenizer, signatures = tokenizer, signatures | from_texts
 
-    with _staged(folder.rstrip("/")) as partial:
+    with staged_export(folder) as partial:
         tf.saved_model.save(
             module, partial, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         )
@@ -65,23 +63,6 @@ def _needing_ids_alone(task: FineTuningTask | None) -> Iterator[None]:
         raise InputError(
             f"a SavedModel takes only what `pack` gives, and the task's `infer` reads {error}."
         ) from None
-
-
-@contextlib.contextmanager
-def _staged(folder: str) -> Iterator[str]:
-    """A disk renames a whole folder at once. A bucket gets the files one by one, and saved_model.pb last."""
-    if "://" not in folder:
-        with files.staged(folder) as partial:
-            yield partial
-        return
-    files.make_folder(folder)
-    with files.writing(mark := os.path.join(folder, UNFINISHED_FILE)), files.open_file(mark, "wb") as file:
-        file.write(b"")
-    with tempfile.TemporaryDirectory(prefix="xlnet-export-") as scratch:
-        with files.writing(scratch):
-            yield scratch
-        files.publish(scratch, folder, last=tf.saved_model.SAVED_MODEL_FILENAME_PB)
-    files.remove(mark)
 
 
 def _text_signatures(
@@ -128,7 +109,20 @@ def _for_batches(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Serve:
 
 
 def _signature(serve: Serve, specs: Mapping[str, tf.TensorSpec]) -> Any:
-    return tf.function(lambda **inputs: serve(inputs), autograph=False).get_concrete_function(**specs)
+    def serve_any(**inputs: tf.Tensor) -> Tensors:
+        """An empty batch is served as one blank example, whose results are dropped."""
+        count = tf.shape(next(iter(inputs.values())))[0]
+        outputs = serve({name: _not_empty(values) for name, values in inputs.items()})
+        return {name: values[:count] for name, values in outputs.items()}
+
+    return tf.function(serve_any, autograph=False).get_concrete_function(**specs)
+
+
+def _not_empty(values: tf.Tensor) -> tf.Tensor:
+    missing = tf.cast(tf.equal(tf.shape(values), 0), tf.int32)
+    return tf.pad(
+        values, tf.stack([0 * missing, missing], axis=1), constant_values=tf.zeros((), values.dtype)
+    )
 
 
 def _with_boolean_mask(inputs: Tensors) -> Tensors:

@@ -21,12 +21,12 @@ from xlnet.inference.opening import open_runner, with_weights
 from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.inference.texts import Text
-from xlnet.modeling.checkpoints.storage import StoredModel
+from xlnet.modeling.checkpoints.storage import StoredModel, read_model
 from xlnet.settings import check_choice, check_names, expanded, field_names, fields_in
 from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.inputs import model_inputs
-from xlnet.tasks.setup import ModelOverrides, opened
+from xlnet.tasks.setup import ModelOverrides
 from xlnet.training.reporting import METRICS_FILE, RESULTS_FILE
 
 Texts = str | Iterable[str | tuple[str, str]]
@@ -212,10 +212,10 @@ class TrainedModel:
     ) -> None:
         """Writes the fine-tuned model or, if there is none or `encoder` is set, the encoder, as `xlnet export` does."""
         runner = with_weights(self._runner)
-        from xlnet.inference import exporting
+        from xlnet.inference import exporting, staging
 
         config = ExportConfig(raw_text=raw_text, format=format, quantize=quantize)
-        exporting.check_destination(expanded(folder))
+        staging.check_destination(expanded(folder))
         task = None if encoder else runner.task
         exporting.export(runner, task, expanded(folder), config)
 
@@ -258,7 +258,7 @@ def load(
         task: A task, or the class of one of your own. By default, the one that the model describes.
 
     Returns:
-        The model. Its weights are read on first use.
+        The model as it is now, whatever later becomes of its folder.
     """
     if isinstance(task, str):
         raise InputError(f"`task={task!r}`: a model knows a built-in task. Leave it out.")
@@ -270,7 +270,7 @@ def load(
         head=head,
         task=task,
     )
-    setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := opened(model))
+    setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := read_model(expanded(model)))
     if not stored.is_onnx:
         engines.connect_one()
     return TrainedModel(open_runner(setup, settings))

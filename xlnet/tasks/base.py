@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import hashlib
 import os
@@ -10,16 +11,16 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from xlnet import files
+from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
-from xlnet.errors import DivergenceError, InputError
+from xlnet.errors import DivergenceError, InputError, MissingError
 from xlnet.lazy import keras
 from xlnet.modeling.checkpoints import native
-from xlnet.modeling.checkpoints.storage import StoredModel, open_model
+from xlnet.modeling.checkpoints.storage import StoredModel, read_model
 from xlnet.modeling.weights import load_weights, named_weights, weight_arrays
-from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.setup import ModelSetup
 from xlnet.training.optimizer import Weight
+from xlnet.training.resuming import START
 from xlnet.training.task import Task
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class XLNetTask(Task):
         return self.load_stored(self.setup.start, for_training=for_training)
 
     def load(self, path: str) -> int:
-        stored = open_model(path)
+        stored = read_model(path)
         check_compatible(self, stored)
         return self.load_stored(stored, for_training=False)
 
@@ -88,6 +89,8 @@ class XLNetTask(Task):
         del options["recompute"]  # changes no result
         digest = setup.tokenizer and hashlib.sha256(setup.tokenizer.model_bytes).hexdigest()[:12]
         sources = {"the vocabulary": digest, "init_checkpoint": setup.start and setup.start.path}
+        with contextlib.suppress(MissingError):  # a run can be resumed once that model is gone
+            sources[START] = setup.start and setup.start.fingerprint()
         return dataclasses.asdict(setup.config) | options | self.describe() | sources
 
     def check_weights(self, step: int) -> None:
@@ -111,9 +114,9 @@ def check_model_dir(folder: str) -> None:
     config = os.path.join(folder, native.CONFIG_FILE)
     content = files.read_json(config) if files.exists(config) else {"format": native.FORMAT}
     is_foreign = not isinstance(content, dict) or content.get("format") != native.FORMAT
-    if is_foreign or files.exists(os.path.join(folder, WEIGHTS_FILE)):
+    if is_foreign or tf_checkpoints.holds_model(folder):
         raise InputError(
-            f"{folder} holds a finished model or a config.json, which a new run would overwrite. "
+            f"{folder} holds a model or a config.json, but no run of ours to resume or to overwrite. "
             "Choose another `model_dir`; `init_checkpoint` starts it from a model."
         )
 

@@ -39,6 +39,7 @@ class Entry:
         defaults: For flags that it shares with other tasks.
         heads: How its heads are named in stored models.
         write_predictions: `(task, folder, data, predictions)` writes the output files, and returns their paths.
+        output_files: A pattern for the names of those, which `overwrite_model_dir` deletes.
         mistakes: `(task, examples, outputs)` returns a header and the rows of mistakes.tsv, and warns of failure.
         serve: `(task, inputs)` returns a SavedModel's outputs for token ids.
         text_signatures: `(task, tokenizer, from_ids)` returns a SavedModel's signatures that take strings.
@@ -50,6 +51,7 @@ class Entry:
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     heads: Sequence[StoredHead] = ()
     write_predictions: Callable[..., list[str]] = _write_json_lines
+    output_files: str = r"predictions\.(jsonl|tsv|conll)"
     mistakes: Callable[..., list[Sequence[Any]]] = lambda task, examples, outputs: []
     serve: Callable[..., Tensors] = lambda task, inputs: task.infer(inputs)
     text_signatures: Callable[..., dict[str, TextSignature]] = lambda task, tokenizer, from_ids: {}
@@ -105,9 +107,11 @@ def task_of_head(
     if not (task_type := own or _task_type(described, path)):
         return None
     described.pop("formulation", None)  # those compare the examples of a file
-    if max_seq_length:
-        described["max_seq_length"] = max_seq_length
     pinned = fields_in(task_type, {"head": described["head"]}) if "head" in described else {}
+    if max_seq_length:
+        pinned["max_seq_length"] = max_seq_length
+    elif "max_seq_length" not in described:  # another format's model, which may have read as many as any
+        pinned |= {"max_seq_length": 512, **fields_in(task_type, {"long_text": "memory"})}
     return task_type.from_setup(setup, described, **pinned)
 
 

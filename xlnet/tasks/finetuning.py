@@ -25,7 +25,7 @@ from xlnet.lazy import keras
 from xlnet.modeling.config import XLNetOptions
 from xlnet.settings import Settings, check_names, field_names, fields_in, setting, type_of
 from xlnet.tasks.base import XLNetTask
-from xlnet.tasks.inputs import InputOptions, feature_batches, write_features
+from xlnet.tasks.inputs import CutIds, InputOptions, feature_batches, write_features
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
 from xlnet.training.optimizer import Weight
 from xlnet.training.task import Batches, Input, InputContext, Mode
@@ -73,10 +73,13 @@ class FineTuningTask(XLNetTask, Settings):
         tuple[str, ...]
     ] = ()  # no settings: the stored model or the training data decide them
     input_fields: ClassVar[tuple[str, ...]] = ()  # like max_seq_length, not taken over by a new run
+    length_fields: ClassVar[tuple[str, ...]] = ()  # whose defaults change once max_seq_length is given
     text_fields: ClassVar[tuple[str, ...]] = ()  # two examples that agree in these are the same
 
     setup: ModelSetup = dataclasses.field(repr=False)
-    max_seq_length: int = setting(128, "Inputs are cut to this many tokens.", 5, 16_384, essential=True)
+    max_seq_length: int = setting(
+        128, "Inputs are cut to this many tokens. Left out, it follows the data.", 5, 16_384, essential=True
+    )
     lr_layer_decay_rate: float = setting(
         1.0, "Each layer's updates are smaller by this than the next's.", 0, 1
     )
@@ -176,6 +179,11 @@ class FineTuningTask(XLNetTask, Settings):
     def tokenizer(self) -> Tokenizer:
         return self.setup.require_tokenizer()
 
+    @property
+    def length_follows_data(self) -> bool:
+        """Whether a `max_seq_length` that is left out is chosen. The release's tasks keep its lengths."""
+        return type(self).max_seq_length == FineTuningTask.max_seq_length
+
     def pack(
         self, first: str | Sequence[int], second: str | Sequence[int] | None = None
     ) -> dict[str, list[int]]:
@@ -184,11 +192,13 @@ class FineTuningTask(XLNetTask, Settings):
         Each text is a string or its token ids.
         """
         texts = [
-            self.tokenizer.encode(text) if isinstance(text, str) else text
+            self.tokenizer.encode(text, enough=self.max_seq_length) if isinstance(text, str) else text
             for text in (first, second)
             if text is not None
         ]
-        return pack_inputs(*truncate_pair(texts, self.max_seq_length))
+        inputs = pack_inputs(*truncate_pair(texts, self.max_seq_length))
+        is_cut = sum(map(len, texts)) + len(texts) + 1 > self.max_seq_length
+        return inputs | {"token_ids": CutIds(inputs["token_ids"])} if is_cut else inputs
 
     def input(self, data: Any, *, batch_size: int, **options: Any) -> Input:
         """Returns `data` as an input for the Estimator. It is tokenized when it is first used.
@@ -259,7 +269,9 @@ class FineTuningTask(XLNetTask, Settings):
         return described
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {name: getattr(self, name) for name in LAYER_SETTINGS}
+        settings = super().settings() | {name: getattr(self, name) for name in LAYER_SETTINGS}
+        settings.pop("class", None)  # it may be renamed, or written anew for another engine
+        return settings
 
     def _by_layer(self, name: str, weight: Weight) -> Weight:
         """Returns the weight, frozen or scaled as its layer is to be (appendix A.4)."""

@@ -48,6 +48,9 @@ class FineTuningConfig(Settings):
     validation_split: float | None = setting(
         None, "Hold out this fraction of the training data to evaluate on.", 0, 1, essential=True
     )
+    drop_overlap: bool | None = setting(
+        None, "Don't train on examples that `eval_file` has too. Default: unless none would be left."
+    )
     metric_for_best_model: str | None = setting(
         None,
         "End with the model that is best by this one of the scores that evaluation prints.",
@@ -64,7 +67,12 @@ class FineTuningConfig(Settings):
     init_checkpoint: str | None = setting(
         None, "The model to start from: a folder, checkpoint or hub name.", essential=True
     )
-    train_batch_size: int = setting(8, "Examples in a step, over all devices.", 1, essential=True)
+    train_batch_size: int = setting(
+        8,
+        "Examples in a step, over all devices. It is chosen if the rate and `train_steps` are.",
+        1,
+        essential=True,
+    )
     eval_steps: int | None = setting(
         None, "Also evaluate during training, every so many steps.", 1, essential=True
     )
@@ -83,16 +91,21 @@ class FineTuningConfig(Settings):
     def ends_with_best(self) -> bool:
         return bool(self.metric_for_best_model or self.early_stopping_patience)
 
+    @property
+    def has_examples(self) -> bool:
+        """Whether training reads examples, rather than records that were made ahead."""
+        return True
+
     def steps(self) -> Steps:
-        """Naming a file asks for its step, unless steps are asked for outright."""
+        """Naming a file asks for its step, though not for training if another step is asked for outright."""
         stated = dict(zip(ROLES, (self.do_train, self.do_eval, self.do_predict), strict=True))
-        named = [role for role in ROLES if stated[role] is None and self.source(role) is not None]
-        asked = [role for role in ROLES if stated[role]] or named
-        steps = self.with_evaluation(Steps(*(role in asked for role in ROLES)))
-        for role, is_taken in zip(ROLES, steps, strict=True):
-            if role in named and not (is_taken or self.validation_split):
-                log.warning("`%s_file` is read only with `do_%s`.", role, role)
-        return steps
+        is_asked = {
+            role: self.source(role) is not None if stated[role] is None else stated[role] for role in ROLES
+        }
+        if is_asked["train"] and self.do_train is None and (self.do_eval or self.do_predict):
+            is_asked["train"] = False
+            log.info("Not training, since `do_train` isn't among the steps that were asked for.")
+        return self.with_evaluation(Steps(*map(bool, is_asked.values())))
 
     def with_evaluation(self, asked: Steps) -> Steps:
         """Returns the steps, with the evaluation that other settings imply."""

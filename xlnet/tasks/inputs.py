@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import heapq
 import itertools
 import logging
 import os
@@ -16,7 +17,14 @@ import numpy as np
 from xlnet.arrays import FixedShape
 from xlnet.data_utils.finetuning import cache
 from xlnet.data_utils.finetuning.cache import FeatureFiles
-from xlnet.data_utils.finetuning.layout import PER_OPTION, TEXT_SPECS, Feature, check_shapes, is_float
+from xlnet.data_utils.finetuning.layout import (
+    PER_OPTION,
+    TEXT_SPECS,
+    Feature,
+    check_shapes,
+    flattened,
+    is_float,
+)
 from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
@@ -31,6 +39,11 @@ log = logging.getLogger(__name__)
 _BUCKET_EIGHTHS = (1, 2, 3, 4)
 _SHORTEST_BUCKET = 16
 _ALARMING_UNKNOWN_FRACTION = 0.05
+_EXAMPLES_TO_MEASURE = 100
+
+
+class CutIds(list[int]):
+    """Marks the token ids of an input that has lost some."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -82,13 +95,29 @@ def features_of(task: FineTuningTask, examples: Iterable[Any]) -> Iterator[Featu
                 check_shapes(feature, specs, task.max_seq_length)
                 types = {name: float if is_float(specs[name]) else int for name in feature}
                 feature = {name: np.asarray(value, types[name]).tolist() for name, value in feature.items()}
-            yield feature | {"counts": {**each.get("counts", {}), "unlabelled": len(feature) < len(specs)}}
+            counts = {"cut": isinstance(each["token_ids"], CutIds), "unlabelled": len(feature) < len(specs)}
+            yield feature | {"counts": counts | each.get("counts", {})}
+
+
+def longest_input(task: FineTuningTask, examples: Sequence[Any]) -> int:
+    """Returns the most tokens in a feature, judged by the examples that have the most characters."""
+    longest = heapq.nlargest(_EXAMPLES_TO_MEASURE, examples, key=lambda example: len(str(example)))
+    return max(len(flattened(feature)["token_ids"]) for feature in features_of(task, longest))
+
+
+def warn_of_cuts(cut: int, examples: int, place: str) -> None:
+    if cut:
+        log.warning(
+            f"{cut:,} of the {examples:,} inputs {place} ({cut / examples:.1%}) are too long, and were cut. "
+            "`max_seq_length` and the task's other lengths say where."
+        )
 
 
 def model_inputs(task: FineTuningTask, examples: Iterable[Any]) -> list[Feature]:
     """Returns the features for `infer`, outside a dataset."""
-    inputs: list[Feature] = []
+    inputs, cut = list[Feature](), 0
     for feature in features_of(task, examples):
+        cut += feature["counts"]["cut"]
         own = {name: feature[name] for name in TEXT_SPECS}
         for name, spec in task.feature_specs.items():
             is_per_token = None in list(spec.shape)
@@ -99,6 +128,7 @@ def model_inputs(task: FineTuningTask, examples: Iterable[Any]) -> list[Feature]
                 )
                 own[name] = list(array) if is_per_token else array.view(FixedShape)
         inputs.append(own)
+    warn_of_cuts(cut, len(inputs), "of this call")
     return inputs
 
 
@@ -140,6 +170,9 @@ def feature_batches(
             "so they can only be predicted."
         )
     log.info("%s: %s", mode, task.summarize(features, mode))
+    warn_of_cuts(
+        stats["cut"], features.count, {"train": "to train on", "eval": "to score"}.get(mode, "to predict")
+    )
     if (unknown := stats["unknown"] / max(stats["pieces"], 1)) > _ALARMING_UNKNOWN_FRACTION:
         log.warning(
             f"{unknown:.0%} of the tokens in {mode} are unknown. Is the vocabulary for this language?"

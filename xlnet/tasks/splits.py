@@ -18,12 +18,12 @@ class ListDataset(list[Item]):
         """Returns the examples to train on, and about `share` of them to hold out. Equal texts stay together."""
         keys = [self._text_and_stratum(example) for example in self]
         train, held_out = split_indices([key[0] for key in keys], [key[1] for key in keys], share, seed)
-        return self._part(train), self._part(held_out)
+        return self.subset(train), self.subset(held_out)
 
     def _text_and_stratum(self, example: Item) -> tuple[str, Hashable]:
         raise NotImplementedError
 
-    def _part(self, indices: list[int]) -> Self:
+    def subset(self, indices: list[int]) -> Self:
         part = copy.copy(self)
         part[:] = [self[index] for index in indices]
         return part

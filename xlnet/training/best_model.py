@@ -58,14 +58,19 @@ class BestModel:
     def step(self) -> int | None:
         return self._to_beat.get("global_step")
 
+    def was_chosen_by(self, **causes: Any) -> bool:
+        """Returns whether there is a best model, and `require` would keep it."""
+        stored = self._to_beat.get("data", {})
+        return bool(self._to_beat) and all(
+            stored.get(name, _digest(value)) == _digest(value) for name, value in causes.items()
+        )
+
     def require(self, *, is_new_run: bool = False, **causes: Any) -> None:
         """Sets the model aside if it was trained or scored on other data than these JSON values stand for."""
-        for name, value in causes.items():
-            self._causes[name] = hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
-        stored = self._to_beat.get("data", {})
-        if is_new_run or any(stored.get(name, digest) != digest for name, digest in self._causes.items()):
+        self._causes |= {name: _digest(value) for name, value in causes.items()}
+        if is_new_run or not self.was_chosen_by(**causes):
             if self._to_beat and self.engine.is_chief:
-                log.warning(
+                log.info(
                     "%s is from another run, metric or data, and is moved to %s.", self.folder, self._previous
                 )
                 _move(self.folder, self._previous)
@@ -83,6 +88,10 @@ class BestModel:
             self.task.save(self._staging, step)
             _move(self._staging, self.folder)
             log.info("That is the best %s so far, and its model is kept in %s.", metric, self.folder)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _move(source: str, folder: str) -> None:

@@ -1,5 +1,6 @@
 """A checkpoint holds the whole run. The data position and dropout follow from its step."""
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -13,6 +14,7 @@ from xlnet import files, tf_checkpoints
 from xlnet.engines.base import RecurrentState, Variable
 from xlnet.errors import InputError
 from xlnet.training.config import RunConfig
+from xlnet.training.resuming import START, changed_settings
 from xlnet.training.task import Batches
 from xlnet.training.train_step import TrainStep
 
@@ -20,7 +22,6 @@ log = logging.getLogger(__name__)
 
 _STATE_SCOPE = "state/"
 _METADATA_KEY = "notes"
-_MAY_CHANGE = {"train_steps", "init_checkpoint"}  # a run may be made longer, and its start no longer matters
 _TIMED_CHECKPOINTS_KEPT = 2
 
 
@@ -39,6 +40,7 @@ class Checkpoints:
         self.variables, self.state = variables, state
         self.settings = json.loads(json.dumps(settings))
         self.timed_steps: list[int] = []  # of the checkpoints that no `save_steps` asked for
+        self.changes: list[str] = []  # from the settings of the restored checkpoint
 
     @classmethod
     def of(cls, train_step: TrainStep, batches: Batches) -> "Checkpoints":
@@ -56,15 +58,16 @@ class Checkpoints:
         self.engine.gather(self.variables.values())
         slots = self.state.gather() if self.state.can_be_saved else {}
         state = {_STATE_SCOPE + name: value for name, value in slots.items()}
+        if not self.state.can_be_saved:
+            self.state.clear()  # so that the run goes on from here as a resumed one would
         if not self.engine.is_chief:
             return
         if not self.run.save_steps:
             self.timed_steps = sorted({*self.timed_steps, step})
+        own = {"settings": self.settings, "timed_steps": self.timed_steps, "chosen": self.run.chosen}
         header = {
             tf_checkpoints.VERSION_KEY: tf_checkpoints.RUN_FORMAT_VERSION,
-            _METADATA_KEY: json.dumps(
-                {**metadata, "settings": self.settings, "timed_steps": self.timed_steps}
-            ),
+            _METADATA_KEY: json.dumps({**metadata, **own}),
         }
         tf_checkpoints.write(
             os.path.join(self.folder, f"model.ckpt-{step}"), {**header, **self.variables, **state}
@@ -118,8 +121,9 @@ class Checkpoints:
                 f"{prefix} is a checkpoint of the 2019 release, whose run can't be resumed. "
                 "Start from its weights with `init_checkpoint` and a new `model_dir`."
             )
-        metadata = json.loads(bytes(tf_checkpoints.read(prefix, _METADATA_KEY.__eq__)[_METADATA_KEY]))
-        self._check_settings(metadata.pop("settings"))
+        metadata = _metadata_of(prefix)
+        metadata.pop("chosen", None)
+        self._compare_settings(metadata.pop("settings"), int(prefix.rpartition("-")[2]))
         return metadata
 
     def _restore(self, prefix: str) -> dict[str, Any]:
@@ -138,28 +142,21 @@ class Checkpoints:
         try:
             if self.state.can_be_saved:
                 self.state.scatter(state)
-            else:
-                log.warning("The memory is too large for checkpoints, so it starts empty and refills.")
         except (KeyError, ValueError):
             raise InputError(
                 f"{prefix} holds the memory of another batch shape; use a new `model_dir`."
             ) from None
         return metadata
 
-    def _check_settings(self, saved: Mapping[str, Any]) -> None:
-        changes = {
-            name: f"{name} was {saved[name]} and is now {value}"
-            for name, value in self.settings.items()
-            if saved.get(name, value) != value
-        }
-        if changes.keys() - _MAY_CHANGE and not self.run.allow_changed_settings:
-            raise InputError(
-                f"{self.folder} holds a run with other settings: {'; '.join(changes.values())}. "
-                "Repeat its settings to resume it, choose another `model_dir`, "
-                "or set `allow_changed_settings` to go on with the new ones."
-            )
-        if changes:
-            log.warning("Resuming with other settings: %s.", "; ".join(changes.values()))
+    def _compare_settings(self, saved: Mapping[str, Any], step: int) -> None:
+        start = self.settings.get("init_checkpoint")
+        # The starting model is gone, or the run's own stands in for it.
+        if start and (START not in self.settings or os.path.dirname(start) == self.folder.rstrip("/")):
+            self.settings = {name: value for name, value in self.settings.items() if name != START}
+            self.settings |= {name: saved[name] for name in (START, "init_checkpoint") if name in saved}
+        self.changes = changed_settings(
+            self.folder, saved, self.settings, step, self.run.allow_changed_settings
+        )
 
     def _clear_away(self, damaged: list[str]) -> None:
         """Keeps damaged checkpoints from passing as the newest, and removes what a killed save left."""
@@ -169,3 +166,15 @@ class Checkpoints:
             if ".tempstate" in name or name.endswith(files.PARTIAL_SUFFIX):
                 path = os.path.join(self.folder, name)
                 (files.remove_folder if files.is_folder(path) else files.remove)(path)
+
+
+def newest_metadata(folder: str) -> dict[str, Any] | None:
+    """Returns the `settings` of the run in a folder, and what was `chosen` for it, if there is such a run."""
+    for prefix in reversed(tf_checkpoints.numbered(folder).values()):
+        with contextlib.suppress(tf_checkpoints.DamagedCheckpointError):
+            return _metadata_of(prefix) if tf_checkpoints.is_native(prefix) else None
+    return None
+
+
+def _metadata_of(prefix: str) -> dict[str, Any]:
+    return json.loads(bytes(tf_checkpoints.read(prefix, _METADATA_KEY.__eq__)[_METADATA_KEY]))

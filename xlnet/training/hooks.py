@@ -3,12 +3,14 @@
 import abc
 import logging
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 from xlnet.errors import InputError
 from xlnet.settings import check_range
 from xlnet.training.best_model import BestModel, find_metric
+from xlnet.training.resuming import finished_otherwise
 from xlnet.training.task import Batches, Input
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ class HookContext:
         self._prepare, self._evaluate = prepare, evaluate
         self.steps_per_epoch, self._best = steps_per_epoch, best
         self._should_save = self._should_stop = self._should_restore_best = False
+        self._is_finished = False  # whether an earlier call took the last step, and saved the model
 
     def evaluate(self, data: Input) -> dict[str, Any]:
         """Returns the task's metrics on `data` for the present weights, and records them in `model_dir`."""
@@ -99,7 +102,14 @@ class Evaluate(Hook):
         batches, _ = context._prepare(self.data)  # so that bad data stops the run now
         if self.metric or self.patience:
             self.metric, self._sign = find_metric(context._best.task, self.metric)
-            context._best.require(evaluation_data=batches.settings, metric=self.metric.removeprefix("eval_"))
+            causes: dict[str, Any] = {
+                "evaluation_data": batches.settings,
+                "metric": self.metric.removeprefix("eval_"),
+            }
+            if self.restore_best and context._is_finished and not context._best.was_chosen_by(**causes):
+                change = f"its model wasn't chosen by {self.metric} on this evaluation data"
+                raise finished_otherwise(os.path.dirname(context._best.folder), [change])
+            context._best.require(**causes)
             context._should_restore_best |= self.restore_best
         if context.step and (context.step % self.every == 0 or context.step == context.train_steps):
             self.after_step(context)  # it follows the checkpoint, so a kill may have cut it short

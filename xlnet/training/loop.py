@@ -11,9 +11,10 @@ from typing import Any
 from xlnet.errors import DivergenceError, Preempted
 from xlnet.training import guards
 from xlnet.training.checkpoints import Checkpoints
+from xlnet.training.config import STEPS_A_CALL
 from xlnet.training.hooks import Hook, HookContext
 from xlnet.training.profiling import Profiler
-from xlnet.training.reporting import Reporter
+from xlnet.training.reporting import CURVE_POINTS, Reporter
 from xlnet.training.train_step import TrainStep
 
 log = logging.getLogger(__name__)
@@ -50,18 +51,18 @@ class TrainingLoop:
                 count = self._steps_until_pause(step, steps, profiler.steps)
                 if any(requests.values()) and self.engine.processes == 1:  # the others don't know of them yet
                     count = 1
-                result = self.train_step(batches, step, count, **requests)
-                step += result.finite_steps
-                if result.finite_steps < count:
-                    raise DivergenceError(
-                        f"the loss or its gradient is not finite at step {step + 1}, so the run has stopped. "
-                        "Its checkpoints are from before that. Lower `learning_rate`, and set "
-                        "`allow_changed_settings` to resume from the newest."
-                    )
-                self.reporter.add(result)
+                results = self.train_step(batches, step, count, **requests)
+                for number, result in enumerate(results, step + 1):
+                    if not result.is_finite:
+                        raise DivergenceError(
+                            f"the loss or its gradient is not finite at step {number}, so the run has stopped. "
+                            "Its checkpoints are from before that. Lower `learning_rate`, and set "
+                            "`allow_changed_settings` to resume from the newest."
+                        )
+                self.reporter.add(results, step)
+                losses.extend(each.loss for each in results)
+                step += count
                 is_last = step == steps.stop
-                if is_last or step % self.run.iterations == 0:
-                    self._report(step)
                 is_save_step = self.run.save_steps and step % self.run.save_steps == 0
                 is_saved = bool(is_last or is_save_step or result.should_save or result.should_stop)
                 if is_saved:
@@ -70,9 +71,10 @@ class TrainingLoop:
                     log.info("Stopped and saved at step %d. The same command resumes the run.", step)
                     self.engine.wait_for_all()  # no worker may leave while the chief writes
                     raise Preempted
-                losses.append(result.loss / count)
-                self._call_hooks(step, result.loss / count, is_saved=is_saved)
-        if not steps.start and step >= _STEPS_TO_JUDGE and len(losses) > 1:
+                self._call_hooks(step, statistics.fmean(losses[-count:]), is_saved=is_saved)
+        last_loss = statistics.fmean(losses[-max(step // CURVE_POINTS, 1) :])
+        log.info("Training ends at step %d with a loss of %.4f.", step, last_loss)
+        if not steps.start and step >= _STEPS_TO_JUDGE:
             _warn_if_flat(losses)
         return step
 
@@ -83,19 +85,20 @@ class TrainingLoop:
             if step == context.train_steps or step % hook.every == 0:
                 hook.after_step(context)
         if context._should_stop and self.reporter.interval.steps:
-            self._report(step)
+            self.reporter.report(step)
             self._save(step)
         elif (context._should_stop or context._should_save) and not is_saved:
             self._save(step)
 
     def _steps_until_pause(self, step: int, *ranges: range) -> int:
-        periods = (self.run.iterations, self.run.save_steps, *(hook.every for hook in self.hooks))
+        periods = (
+            self.run.iterations or STEPS_A_CALL,
+            self.run.save_steps,
+            *(hook.every for hook in self.hooks),
+        )
         ends = [end - step for steps in ranges for end in (steps.start, steps.stop) if end > step]
         pauses = [period - step % period for period in periods if period]
         return int(min(self.engine.max_steps_per_call, *ends, *pauses))
-
-    def _report(self, step: int) -> None:
-        self.reporter.report(step, float(self.train_step.optimizer.config.learning_rate_at(step - 1)))
 
     def _save_is_due(self) -> bool:
         return not self.run.save_steps and time.monotonic() - self.saved_at > SECONDS_BETWEEN_SAVES

@@ -24,8 +24,12 @@ class OptimizerConfig(Settings):
     A field that is None takes the task's default, which is that of its script.
     """
 
-    learning_rate: float = setting(dataclasses.MISSING, "The peak rate.", 0, essential=True)
-    train_steps: int = setting(0, "The step at which training ends.", 0, MAX_INT32, essential=True)
+    learning_rate: float = setting(
+        dataclasses.MISSING, "The peak rate. A script chooses one that suits the model.", 0, essential=True
+    )
+    train_steps: int = setting(
+        0, "The step at which training ends. A script chooses it from the data.", 0, MAX_INT32, essential=True
+    )
     num_train_epochs: float | None = setting(
         None, "Passes over the data, in place of `train_steps`.", 0, essential=True
     )

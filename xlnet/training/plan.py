@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from xlnet.arrays import Tensors
-from xlnet.training.checkpoints import Checkpoints
 from xlnet.training.task import Batches
 from xlnet.training.train_step import TrainStep
 
@@ -39,10 +38,9 @@ class Plan:
         return "\n".join(f"{name.replace('_', ' '):<26}{shown(value)}" for name, value in vars(self).items())
 
 
-def plan_training(train_step: TrainStep, checkpoints: Checkpoints, batches: Batches) -> Plan:
+def plan_training(train_step: TrainStep, first_step: int | None, batches: Batches) -> Plan:
     """Checks what the run would start from, reads a first batch, and compiles one replica's step here."""
     engine, run, last_step = train_step.engine, train_step.run, train_step.optimizer.config.train_steps
-    first_step = checkpoints.resumable_step()
     if first_step is None:
         with engine.loading():
             train_step.task.warm_start(for_training=True)
@@ -74,6 +72,8 @@ def log_plan(train_step: TrainStep, batches: Batches, steps: range) -> None:
         f"{engine.replica_batch_size(batches.batch_size)} examples a replica on {engine.replicas} {engine.kind}"
         + (f", in {micro_batches} micro-batches." if micro_batches > 1 else ".")
     )
+    if not train_step.state.can_be_saved:
+        log.info("The memory is too large for checkpoints, so it is emptied at each, and then refills.")
     log.info(
         f"{steps.stop} steps make {steps.stop * batches.batch_size / batches.size:.1f} passes over the data."
     )

@@ -8,13 +8,15 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xlnet import files
 from xlnet.engines.base import StepResult
 from xlnet.lazy_tensorflow import tf
 from xlnet.progress import progress_bar
+from xlnet.training.config import STEPS_A_CALL
+from xlnet.training.optimizer import OptimizerConfig
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,7 @@ METRICS_FILE = "metrics.jsonl"
 RESULTS_FILE = "eval_results.json"
 MISTAKES_FILE = "mistakes.tsv"
 EVAL_FOLDER = "eval"
+CURVE_POINTS = 100
 
 
 @dataclasses.dataclass
@@ -34,42 +37,63 @@ class Interval:
 
 
 class Reporter:
-    def __init__(self, folder: str | None, steps: range, interval: Interval) -> None:
-        """`folder` is None on workers that don't write."""
-        self.folder, self.interval = folder, interval
+    def __init__(
+        self,
+        folder: str | None,
+        steps: range,
+        interval: Interval,
+        every: int | None,
+        schedule: OptimizerConfig,
+    ) -> None:
+        """`folder` is None on workers that don't write. `every` is the steps between points of the curve."""
+        self.folder, self.interval, self.schedule = folder, interval, schedule
+        self.every = every or min(max(round(steps.stop / CURVE_POINTS), 1), STEPS_A_CALL)
+        self.logs_every = every or min(10 * self.every, STEPS_A_CALL // self.every * self.every)
         self.grad_norm = math.nan
         self.bar = progress_bar(
             "Training", total=steps.stop, initial=steps.start, unit="step", smoothing=0.05
         )
         self.clock = time.monotonic()
+        _summary_writer.cache_clear()  # the files of an earlier run in this process may be gone
         if folder:  # steps past the checkpoint will be taken, and reported, again
             for each in (folder, os.path.join(folder, EVAL_FOLDER)):
                 _keep_lines(os.path.join(each, METRICS_FILE), lambda step: step <= steps.start)
 
-    def add(self, result: StepResult) -> None:
-        seconds, self.clock = time.monotonic() - self.clock, time.monotonic()
-        self.interval.steps += result.finite_steps
-        self.interval.loss += result.loss
-        self.interval.seconds += seconds
-        self.grad_norm = result.grad_norm
-        speed = f", {result.tokens * result.finite_steps / seconds:,.0f} tokens/s" if result.tokens else ""
-        self.bar.set_postfix_str(f"loss {self.interval.loss / self.interval.steps:.3f}{speed}", refresh=False)
-        self.bar.update(result.finite_steps)
+    def add(self, results: Sequence[StepResult], first_step: int) -> None:
+        """Takes the results of one call, whose points of the curve are then written together."""
+        seconds, self.clock = (time.monotonic() - self.clock) / len(results), time.monotonic()
+        points = []
+        for step, result in enumerate(results, first_step + 1):
+            interval, self.grad_norm = self.interval, result.grad_norm
+            interval.steps += 1
+            interval.loss += result.loss
+            interval.seconds += seconds
+            if step % self.every == 0 or step == self.schedule.train_steps:
+                points.append(self._point(step))
+        speed = f", {result.tokens / seconds:,.0f} tokens/s" if result.tokens else ""
+        self.bar.set_postfix_str(f"loss {interval.loss / interval.steps:.3f}{speed}", refresh=False)
+        self.bar.update(len(results))
+        self._write(points)
 
-    def report(self, step: int, learning_rate: float) -> None:
+    def report(self, step: int) -> None:
+        """Ends the curve of a run that stops between two points."""
+        self._write([self._point(step)])
+
+    def _point(self, step: int) -> dict[str, Any]:
         loss, seconds = self.interval.loss / self.interval.steps, self.interval.seconds
-        self.interval = Interval()
-        log.info(
-            "step %d: loss %.4f, rate %.3g, gradient norm %.3g", step, loss, learning_rate, self.grad_norm
-        )
-        if not self.folder:
-            return
+        self.interval, rate = Interval(), float(self.schedule.learning_rate_at(step - 1))
+        if step % self.logs_every == 0:
+            log.info("step %d: loss %.4f, rate %.3g, gradient norm %.3g", step, loss, rate, self.grad_norm)
         grad_norm = self.grad_norm if math.isfinite(self.grad_norm) else None  # a skipped float16 step
-        values = {"loss": loss, "learning_rate": learning_rate, "grad_norm": grad_norm, "seconds": seconds}
-        path = os.path.join(self.folder, METRICS_FILE)
-        with files.writing(path), files.open_file(path, "a") as file:
-            file.write(json.dumps({"step": step, **values}) + "\n")
-        write_summaries(self.folder, step, values)
+        return {"step": step, "loss": loss, "learning_rate": rate, "grad_norm": grad_norm, "seconds": seconds}
+
+    def _write(self, points: list[dict[str, Any]]) -> None:
+        if self.folder and points:
+            path = os.path.join(self.folder, METRICS_FILE)
+            with files.writing(path), files.open_file(path, "a") as file:
+                file.write("".join(json.dumps(point) + "\n" for point in points))
+            for point in points:
+                write_summaries(self.folder, point["step"], point)
 
     def close(self) -> None:
         self.bar.close()

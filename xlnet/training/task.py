@@ -165,6 +165,9 @@ class Task(abc.ABC):
         """Returns what a resumed run must agree with, as JSON values."""
         return {}
 
+    def resume(self, settings: Mapping[str, Any]) -> None:  # noqa: B027
+        """Takes from the `settings` of the run in `model_dir` those that were left out, before the model is built."""
+
     def warm_start(self, *, for_training: bool) -> int:
         """Loads the weights to start from, if any, and returns their step. Not called on a resume."""
         if not for_training:

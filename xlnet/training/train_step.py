@@ -64,7 +64,7 @@ class TrainStep:
         *,
         should_stop: bool = False,
         should_save: bool = False,
-    ) -> StepResult:
+    ) -> list[StepResult]:
         return self._steps(batches, step, count, np.array([should_stop, should_save], np.float32))
 
     def _step(self, batch: Tensors, step: Tensor, requests: Tensor) -> StepResult:

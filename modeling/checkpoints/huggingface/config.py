@@ -67,6 +67,8 @@ def parse(content: Settings, path: str) -> tuple[ModelDescription, StoredHead | 
     description = native.parse_foreign(_architecture(content, path), metadata, path)
     task = _task(content, path)
     if metadata is None:
+        if not task and type(mem_len := content.get("mem_len")) is int and mem_len > 0:
+            task = {"kind": "pretraining", "mem_len": mem_len}
         return dataclasses.replace(description, task=task), heads.head_of(task)
     if task.get("labels") and description.task.get("labels"):  # people rename classes by editing id2label
         description = dataclasses.replace(description, task={**description.task, "labels": task["labels"]})

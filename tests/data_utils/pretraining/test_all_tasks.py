@@ -177,17 +177,19 @@ def test_a_task_whose_duplicate_publishes_meanwhile_ends_well(config, tokenizer,
 
 def test_tasks_that_divided_the_corpus_differently_are_not_taken_for_a_whole(xlnet_command):
     assert "--task=0 of 2" in xlnet_command("prepare", **flags_for("out", num_task=2)).err
-    log = xlnet_command("prepare", **flags_for("out", num_task=2, task=1, cut_files=True)).err
-    assert "Adding to the records of an earlier run" in log
-    assert xlnet_command("inspect", "out").err.count("Only 1 of the 2 tasks") == 2
+    log = xlnet_command("prepare", **flags_for("out", num_task=2, task=1, cut_files=True), expect=2).err
+    assert "divided into other tasks" in log
+    with pytest.raises(InputError, match="only 1 of the 2 tasks"):
+        pretraining.read("out")
+    assert pretraining.read("out", allow_missing_tasks=True).example_count
 
 
-def test_an_edited_corpus_is_warned_of_once_and_before_it_is_written(xlnet_command):
+def test_an_edited_corpus_is_refused_before_it_is_written(xlnet_command):
     xlnet_command("prepare", **flags_for("out", num_task=3, cut_files=True))
     Path("corpus/3.txt").write_text(corpus(3, seed=3))
-    log = xlnet_command("prepare", **flags_for("out", num_task=3, cut_files=True)).err
-    assert log.count("Adding to the records") == 1
-    assert log.index("Adding to the records") < log.index("Writing records")
+    log = xlnet_command("prepare", **flags_for("out", num_task=3, cut_files=True), expect=2).err
+    assert "from other text" in log
+    assert "Writing records" not in log
 
 
 def test_python_reads_only_the_training_split_unless_another_is_named():

@@ -74,9 +74,15 @@ def test_memory_continues_exactly_where_the_text_does(three_epochs):
         assert_array_equal(follows_last_step[1:], (examples[1:] == examples[:-1] + np.array([0, 1])).all(-1))
 
 
-def test_training_uses_the_stored_order_and_targets(three_epochs):
-    assert (three_epochs["order"] == STORED_ORDER).all()
-    assert (three_epochs["targets"] == [*STORED_TARGETS, -1]).all()
+def test_the_first_pass_uses_the_stored_order_and_targets_and_later_ones_draw_anew(three_epochs, folder):
+    for batches in (
+        {name: x[:9] for name, x in three_epochs.items()},
+        train(open_records([folder], resample=False), 12),
+    ):
+        assert (batches["order"] == STORED_ORDER).all()
+        assert (batches["targets"] == [*STORED_TARGETS, -1]).all()
+    assert len({order.tobytes() for order in three_epochs["order"][9:].reshape(-1, 16)}) == 18 * 4
+    assert len({targets.tobytes() for targets in three_epochs["targets"][9:].reshape(-1, 4)}) > 18
 
 
 def test_the_seed_changes_what_is_read(folder, three_epochs):

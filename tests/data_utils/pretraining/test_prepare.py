@@ -120,14 +120,16 @@ def test_tasks_divide_the_files(run, tokenizer):
         assert_holds(run(f"task{task}", task=task, num_task=3), TEXTS[task::3], tokenizer)
 
 
-def test_other_runs_into_one_folder_are_all_kept_and_a_rerun_adds_nothing(run, tmp_path, caplog):
-    changes = [{}, {"pass_id": 1}, {"split": "dev"}, {"input_glob": f"{tmp_path}/0.txt"}]
-    counts = []
-    for change in changes:
-        assert "Adding to the records" not in caplog.text
-        counts.append(len(read_examples(run(**change))))
-    assert "Adding to the records" in caplog.text
-    assert counts[0] == counts[1] / 2 == counts[2] / 3 < counts[3] / 3
+def test_a_folder_takes_more_passes_and_splits_but_no_other_text_and_a_rerun_adds_nothing(run, tmp_path):
+    one = {"input_glob": f"{tmp_path}/0.txt"}
+    counts = [
+        len(read_examples(run(**one | change)))
+        for change in ({}, {"pass_id": 1, "seed": 5}, {"split": "dev"})
+    ]
+    assert counts[0] == counts[1] / 2 == counts[2] / 3
+    for change in ({}, {"pass_id": 2}, one | {"seed": 9}):
+        with pytest.raises(InputError, match=r"To replace them, delete \S+/train-\*"):
+            run(**change)
 
     before = contents(tmp_path / "out")
     (tmp_path / "0.txt").rename(tmp_path / "moved")

@@ -64,8 +64,7 @@ def test_records_written_in_two_runs_are_both_read(folder, caplog):
     write_records(folder, [3, 3], pass_id=1, num_task=2)
     assert opened(folder, num_passes=1).example_count == 4
     assert "later passes" in caplog.text
-    assert opened(folder).example_count == 10
-    assert "Only 1 of the 2 tasks" in caplog.text
+    assert opened(folder, allow_missing_tasks=True).example_count == 10
 
 
 def test_evaluation_prefers_held_out_splits(folder):

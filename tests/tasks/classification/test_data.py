@@ -93,9 +93,12 @@ def test_numbered_classes_are_in_numeric_order():
     assert train_on(["10", "2", "-1", "2.0", "2"]) == ([2, 1, 0, 1, 1], Labels("classes", ("-1", "2", "10")))
 
 
-def test_spellings_of_a_label_are_one_class_and_the_log_says_so(caplog):
-    assert train_on(["spam", "Spam ", "spam", "ham"]) == ([1, 1, 1, 0], MAIL_LABELS)
-    assert "['Spam', 'spam']" in caplog.text
+def test_labels_that_differ_only_in_case_are_one_class_or_several_as_the_user_says():
+    cells = ["spam", "Spam ", "spam", "ham"]
+    with pytest.raises(InputError, match=r":3: the labels \['Spam', 'spam'\] differ only in case"):
+        train_on(cells)
+    assert train_on(cells, labels=["ham", "spam"]) == ([1, 1, 1, 0], MAIL_LABELS)
+    assert train_on(cells, labels=["ham", "spam", "Spam"])[0] == [1, 2, 1, 0]
     assert train_on(["caf\xe9", "cafe\u0301", "tea", "ｔｅａ"])[0] == [0, 0, 1, 1]
 
 
@@ -123,7 +126,7 @@ def test_several_labels_a_row():
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        (["a", "A"], {}, "(?i)label 'a'"),
+        (["a", "A"], {}, "differ only in case"),
         (["a", "a"], {"labels": ["a", "b"]}, "label 'a'"),
         (range(20), {}, " 20 .* 20 "),
         (["a", "", "b"], {}, ":3: .*label"),

@@ -1,6 +1,7 @@
 """What happens to a text past max_seq_length."""
 
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 import xlnet
 from tests.helpers.finetuning_runs import write_pretrained
 from tests.helpers.trained_models import MOODS, tiny_setup, write_trained
+from xlnet.data_utils.finetuning.graph_packing import pack_long_text_in_graph
 from xlnet.data_utils.finetuning.packing import LONG_TEXT, pack_inputs, pack_long_text
 from xlnet.tasks import classification
+from xlnet.tasks.classification.labels import Example
 
 
 @pytest.mark.parametrize(
@@ -69,8 +72,6 @@ def test_a_loaded_model_and_its_export_follow_the_choice(tmp_path):
     np.testing.assert_allclose(memory.predict(short).logits, head.predict(short).logits, atol=1e-5)
     assert head.predict(long + "dog").logits == head.predict(long + "river").logits
     assert memory.predict(long + "dog").logits != memory.predict(long + "river").logits
-    with pytest.raises(xlnet.InputError, match="long_text=memory"):
-        memory.export(tmp_path / "export")
     memory.export(tmp_path / "export", raw_text=False)
     inputs = {
         name: tf.constant([ids])
@@ -104,3 +105,33 @@ def test_only_the_memory_finds_one_telling_word_in_five_windows(tmp_path, long_t
         task.input(train, batch_size=16), xlnet.OptimizerConfig(learning_rate=0.003, train_steps=400)
     )
     assert lowest < estimator.evaluate(task.input(dev, batch_size=100))["eval_accuracy"] <= highest
+
+
+@pytest.mark.parametrize("long_text", LONG_TEXT)
+def test_a_graph_packs_a_batch_as_python_does(long_text):
+    rng = np.random.default_rng(0)
+    pairs = [
+        [rng.integers(9, 99, size).tolist() for size in rng.choice([0, 1, 4, 7, 12, 40], 2)]
+        for _ in range(80)
+    ]
+    first, second = (tf.ragged.constant(texts, tf.int32) for texts in zip(*pairs, strict=True))
+    batch = {name: x.numpy() for name, x in pack_long_text_in_graph(first, second, 12, long_text, 30).items()}
+    for row, (a, b) in enumerate(pairs):
+        found = {
+            name: batch[name][row][batch["padding_mask"][row]].tolist()
+            for name in ("token_ids", "segment_ids")
+        }
+        assert found == pack_long_text([a, b] if b else [a], 12, long_text, 30)[0]
+
+
+def test_a_huge_text_takes_little_more_memory_than_its_characters():
+    task, text = (
+        classification.Task(setup=tiny_setup(), labels=MOODS, max_seq_length=64),
+        "The cat sat. " * 3_000_000,
+    )
+    tracemalloc.start()
+    feature = task.features(Example(text, None, 0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert feature["token_ids"] == task.pack(text[:999])["token_ids"]
+    assert peak < 2 * len(text)

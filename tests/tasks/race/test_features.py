@@ -45,10 +45,7 @@ def test_each_option_stands_alone_with_the_passages_start_and_its_own_end(
         segments = [0] * (len(first) + 1) + [1] * (len(second) + 1) + [2]
         assert batch["segment_ids"][0, i][is_real[i]].tolist() == segments
     assert not is_real[2].any()
-    assert (features.stats["passage cut"], features.stats["question cut"]) == (
-        max_seq_length < 64,
-        min(max_seq_length, max_qa_length) < 64,
-    )
+    assert features.stats["cut"] == (min(max_seq_length, max_qa_length) < 64)
 
 
 def test_with_one_bucket_every_shape_is_static(tmp_path):

@@ -86,7 +86,7 @@ def test_an_answer_that_no_window_holds_is_counted(tmp_path, caplog):
     context = "The cat watches the dog. " * 5
     question = Question("x", "the dog " * 9, context, (Answer(context.strip(), 0),))
     cached(tmp_path, [question])
-    assert "1 questions were cut short" in caplog.text
+    assert "are too long, and were cut" in caplog.text
     assert "no doc span holds the whole answer of 1 questions" in caplog.text
 
 

@@ -11,9 +11,10 @@ from tests.helpers.vocabularies import small_vocabulary
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.tasks import squad
 from xlnet.tasks.setup import ModelSetup
-from xlnet.tasks.squad.data import Answer, Question
+from xlnet.tasks.squad.data import Answer, Dataset, Question
 from xlnet.tasks.squad.decoding import Candidate, QuestionPrediction, decode_answers
 from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
+from xlnet.tasks.squad.entry import SquadConfig
 from xlnet.tasks.squad.metrics import best_scores, names_for, official_scores, score_answer
 
 
@@ -105,10 +106,11 @@ def test_the_best_threshold_gives_its_score_and_no_other_gives_more(cases):
         assert official_scores(readings, best[f"best_{name}_thresh"])[name] == pytest.approx(highest)
 
 
-def test_a_script_without_spaces_is_scored_by_character_too(caplog):
+def test_a_script_without_spaces_is_scored_by_character_too():
     context = "渡轮早上九点从北码头出发"
     question = Question("0", "?", context, (Answer(context[1:] + "。", 1),))
     predictions = [QuestionPrediction(question, [Candidate(context, 1, 0, 0)], 0.0)]
     scores = official_scores(predictions, 1.0, names_for(predictions, "best_f1"))
     assert (scores["f1"], scores["mlqa_f1"]) == (0, pytest.approx(95.65, abs=0.01))
-    assert "target_eval_key=best_mlqa_f1" in caplog.text
+    (train := Dataset()).append(question)
+    assert SquadConfig().task_settings(train, {})["target_eval_key"] == "best_mlqa_f1"

@@ -105,16 +105,11 @@ class JaxEngine(Engine):
 
         program = self._whole_step(one_step, read, assigned)
 
-        def steps(batches: Iterator[Any], first: int, count: int, requests: np.ndarray) -> StepResult:
+        def steps(batches: Iterator[Any], first: int, count: int, requests: np.ndarray) -> list[StepResult]:
             of_devices = self.placement.from_each_device(requests)
             queued = [program(next(batches), np.int32(first + done), of_devices) for done in range(count)]
-            so_far = StepResult(0.0, 0.0, 0, 0, 0.0, 0.0)
             with device_errors():
-                for result in jax.device_get(queued):
-                    so_far = StepResult(*(value.item() for value in result)).after(so_far)
-                    if not result.finite_steps:
-                        break
-            return so_far
+                return [StepResult(*(value.item() for value in result)) for result in jax.device_get(queued)]
 
         return steps
 

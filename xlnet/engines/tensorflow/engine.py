@@ -102,30 +102,35 @@ class TensorFlowEngine(Engine):
         def on_replica(batch: Tensors, number: tf.Tensor, requests: tf.Tensor) -> StepResult:
             return step(batch, number, tf.identity(requests))
 
-        def one_step(batch: Any, number: tf.Tensor, requests: tf.Tensor) -> StepResult:
+        def one_step(batch: Any, number: tf.Tensor, requests: tf.Tensor) -> tf.Tensor:
             result = self.strategy.run(on_replica, (batch, number, requests))
-            return StepResult(*(self.strategy.experimental_local_results(value)[0] for value in result))
+            values = [self.strategy.experimental_local_results(value)[0] for value in result]
+            return tf.stack([tf.cast(value, tf.float32) for value in values])
 
         def many_steps(
             batches: Iterator[Any], first: tf.Tensor, count: tf.Tensor, requests: tf.Tensor
         ) -> Any:
-            def advance(done: tf.Tensor, so_far: StepResult) -> tuple[tf.Tensor, StepResult]:
-                return done + 1, one_step(next(batches), first + done, requests).after(so_far)
+            """The results gather on the host, so a curve of the loss needs no call of its own."""
 
-            def goes_on(done: tf.Tensor, so_far: StepResult) -> tf.Tensor:
-                return (done < count) & tf.equal(so_far.finite_steps, done)
+            def advance(done: tf.Tensor, _: tf.Tensor, results: tf.Tensor) -> tuple[tf.Tensor, ...]:
+                result = one_step(next(batches), first + done, requests)
+                is_finite = StepResult(*tf.unstack(result)).is_finite > 0
+                return done + 1, is_finite, tf.tensor_scatter_nd_update(results, [[done]], [result])
 
-            nothing = StepResult(0.0, 0.0, 0, 0, 0.0, 0.0)
-            return tf.while_loop(goes_on, advance, (0, nothing), parallel_iterations=1)[1]
+            def goes_on(done: tf.Tensor, is_finite: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+                return (done < count) & is_finite
+
+            start = (0, True, tf.zeros([count, len(StepResult._fields)]))
+            return tf.while_loop(goes_on, advance, start, parallel_iterations=1)[2]
 
         take_one, take_many = _as_graph(one_step), tf.function(many_steps, autograph=False)
 
-        def steps(batches: Iterator[Any], first: int, count: int, requests: np.ndarray) -> StepResult:
+        def steps(batches: Iterator[Any], first: int, count: int, requests: np.ndarray) -> list[StepResult]:
             if self.kind == "TPU":
-                result = take_many(batches, tf.constant(first), tf.constant(count), tf.constant(requests))
+                results = take_many(batches, tf.constant(first), tf.constant(count), tf.constant(requests))
             else:
-                result = take_one(next(batches), tf.constant(first), tf.constant(requests))
-            return StepResult(*(value.numpy().item() for value in result))
+                results = take_one(next(batches), tf.constant(first), tf.constant(requests))
+            return [StepResult(*result) for result in np.atleast_2d(results.numpy()).tolist()]
 
         return steps
 

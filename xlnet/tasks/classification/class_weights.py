@@ -7,7 +7,7 @@ import numpy as np
 
 from xlnet.data_utils.io.tsv import as_number
 from xlnet.errors import InputError
-from xlnet.tasks.classification.labels import Labels, label_key
+from xlnet.tasks.classification.labels import Labels
 
 BALANCED = "balanced"
 
@@ -21,10 +21,10 @@ def stated_weights(stated: Any, labels: Labels) -> np.ndarray | None:
     parts = [str(part).strip() for part in (stated.split(",") if isinstance(stated, str) else stated)]
     if parts == [BALANCED]:
         return None
-    weights, indices = np.ones(len(labels), np.float32), {label_key(name): i for i, name in enumerate(labels)}
+    weights = np.ones(len(labels), np.float32)
     for position, part in enumerate(parts):
         name, is_named, number = part.rpartition("=")
-        index = indices.get(label_key(name)) if is_named else position if len(parts) == len(labels) else None
+        index = labels.find(name) if is_named else position if len(parts) == len(labels) else None
         if index is None or (weight := as_number(number)) is None or not 0 <= weight < 1e9:
             raise InputError(
                 f"`class_weight` has {part!r:.60}. Give {BALANCED}, a weight for each of {list(labels)!r:.200} in "

@@ -100,9 +100,9 @@ class Dataset:
             counts = collections.Counter(itertools.chain(*values))
             values = [min(own, key=counts.__getitem__, default=None) for own in values]
         train, held_out = split_indices([each.text for each in self._texts], values, share, seed)
-        return self._part(train), self._part(held_out)
+        return self.subset(train), self.subset(held_out)
 
-    def _part(self, indices: list[int]) -> "Dataset":
+    def subset(self, indices: list[int]) -> "Dataset":
         part = copy.copy(self)
         part.rows, part._texts = indices, [self._texts[index] for index in indices]
         if self._cells:

@@ -8,7 +8,7 @@ from xlnet.data_utils.io.tables import ReadOptions, is_data_frame, suffix_of
 from xlnet.errors import InputError
 from xlnet.settings import fields_in, ignored_setting, setting
 from xlnet.tasks.classification import exports, outputs
-from xlnet.tasks.classification.builtin import OWN_TASK, find_task
+from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
 from xlnet.tasks.classification.data import Dataset, read
 from xlnet.tasks.classification.joint import JointTask
 from xlnet.tasks.classification.labels import allowed_problems
@@ -111,6 +111,7 @@ ENTRY = Entry(
     config=ClassificationConfig,
     defaults={"eval_batch_size": 128, "predict_batch_size": 128},
     write_predictions=outputs.write_predictions,
+    output_files=rf"(predictions|{'|'.join(TASKS)})\.(tsv|logits\.json)|submission/[\w-]+\.tsv",
     mistakes=outputs.review,
     serve=exports.serve,
     text_signatures=exports.text_signatures,

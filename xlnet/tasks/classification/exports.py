@@ -3,7 +3,6 @@
 from typing import Any
 
 from xlnet.arrays import Tensors
-from xlnet.errors import InputError
 from xlnet.lazy_tensorflow import tf
 from xlnet.tasks.classification.task import ClassificationTask
 from xlnet.tasks.signatures import Serve, TextSignature, pair_signatures
@@ -20,12 +19,10 @@ def serve(task: ClassificationTask, inputs: Tensors) -> Tensors:
 
 
 def text_signatures(task: ClassificationTask, tokenizer: Any, from_ids: Serve) -> dict[str, TextSignature]:
-    if task.long_text != "head":
-        raise InputError(
-            f"a SavedModel's own tokenizer can't follow `long_text={task.long_text}`. Export it with "
-            "`raw_text=False`, and give it the ids that docs/serving.md describes."
-        )
-    return pair_signatures(tokenizer, from_ids, task.max_seq_length, is_pair=bool(task.is_pair))
+    long_text, limit = str(task.long_text), task.max_text_length
+    return pair_signatures(
+        tokenizer, from_ids, task.max_seq_length, is_pair=bool(task.is_pair), long_text=long_text, limit=limit
+    )
 
 
 def onnx_outputs(task: ClassificationTask, heads: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 
 from xlnet.data_utils.io.tsv import as_number
 from xlnet.errors import InputError
-from xlnet.tasks.classification.labels import MAX_LABELS, Labels, Problem, label_key
+from xlnet.tasks.classification.labels import MAX_LABELS, Labels, Problem, label_key, spelling
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class LabelCells:
         problem = allowed[0] if len(allowed) == 1 else self._infer_problem(allowed)
         if problem != "regression":
             rows = list(self._names(problem, names))
-            if problem == "classes" and len(found := {label_key(name) for _, [name] in rows}) == 1:
+            if problem == "classes" and len(found := {spelling(name) for _, [name] in rows}) == 1:
                 raise InputError(f"{self.path}: all rows have the label {found.pop()!r:.60}. Add others.")
             is_guess = len(allowed) > 1 and "multi_label" in allowed
             if is_guess and not self.is_one_hot:
@@ -61,12 +61,12 @@ class LabelCells:
         """Returns each row's label, as an Example holds it."""
         if labels.problem == "regression":
             return [self._number(line, cell) for line, cell in self.cells]
-        indices = {label_key(name): index for index, name in enumerate(labels)}
+        find: Any = functools.cache(labels.find)
         values: list[Any] = []
         for line, names in self._names(labels.problem, labels.names):
-            if unknown := [name for name in names if label_key(name) not in indices]:
+            if unknown := [name for name in names if find(name) is None]:
                 raise self._error(line, f"unknown label {unknown[0]!r:.60}. Use one of {[*labels]!r:.300}.")
-            found = sorted({indices[label_key(name)] for name in names})
+            found = sorted({*map(find, names)})
             values.append(tuple(found) if labels.problem == "multi_label" else found[0])
         return values
 
@@ -122,8 +122,13 @@ class LabelCells:
                 f"{list(names.values())[:3]!r:.100}, but each needs several rows (and {MAX_LABELS:,} is the "
                 "limit). Check `label_column` or, if the labels are amounts, pass `is_regression`."
             )
-        if merged := [sorted(counts) for counts in spellings.values() if len(counts) > 1]:
-            logger.warning("%s: reading each of these as one label: %.300r", self.path, merged)
+        for counts in spellings.values():
+            if len(cases := sorted({*map(spelling, counts)})) > 1:
+                raise self._error(
+                    next(line for line, names in rows if min(counts, key=counts.__getitem__) in names),
+                    f"the labels {cases!r:.100} differ only in case. Name the classes with `labels`: with one of these "
+                    "if they are one class, or with all if they are several.",
+                )
         if rare := [names[key] for key, counts in spellings.items() if counts.total() == 1]:
             logger.warning("%s: these labels occur only once; are they typos? %.300r", self.path, rare)
         order = sorted(names, key=lambda key: (as_number(key) is None, as_number(key) or 0, key))

@@ -53,7 +53,7 @@ class Labels:
                 f"There are {len(self.names):,} label names, but {self.problem!r} needs from {fewest} "
                 f"to {MAX_LABELS:,}. Check the labels."
             )
-        if len({label_key(name) for name in self.names} - {""}) < len(self.names):
+        if len({spelling(name) for name in self.names} - {""}) < len(self.names):
             raise InputError(f"The label names {self.names!r:.200} hold an empty or repeated one; remove it.")
 
     @property
@@ -72,6 +72,11 @@ class Labels:
     def __bool__(self) -> bool:
         return True  # also for regression, which has no names
 
+    def find(self, name: str) -> int | None:
+        """Returns a label's index. Its case matters only where two labels differ in nothing else."""
+        matches = _by_key(self.names).get(label_key(name), {})
+        return next(iter(matches.values())) if len(matches) == 1 else matches.get(spelling(name))
+
     def targets(self, examples: Sequence[Example]) -> np.ndarray:
         """Returns the labels as float32: [n], or 0 and 1 in [n, outputs] for several. A missing one is 0."""
         if self.problem == "multi_label":
@@ -80,12 +85,24 @@ class Labels:
 
 
 @functools.lru_cache(maxsize=2 * MAX_LABELS)
-def label_key(name: str) -> str:
-    """Normalises a label: `Spam ` is `spam`, and `1.0` is `1`."""
+def spelling(name: str) -> str:
+    """Normalises a label but for its case: `Spam ` is `Spam`, and `1.0` is `1`."""
     name = unicodedata.normalize("NFKC", name)
     if whole := re.fullmatch(r"([+-]?\d{1,18})([.,]0{1,2})?", name.strip(), re.ASCII):
         return str(int(whole[1]))
-    return " ".join(name.split()).casefold()
+    return " ".join(name.split())
+
+
+def label_key(name: str) -> str:
+    return spelling(name).casefold()
+
+
+@functools.lru_cache(maxsize=8)
+def _by_key(names: tuple[str, ...]) -> dict[str, dict[str, int]]:
+    indices: dict[str, dict[str, int]] = {}
+    for index, name in enumerate(names):
+        indices.setdefault(label_key(name), {})[spelling(name)] = index
+    return indices
 
 
 def allowed_problems(is_regression: bool | None, multi_label: bool | None) -> tuple[Problem, ...]:

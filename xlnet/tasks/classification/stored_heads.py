@@ -7,7 +7,7 @@ from typing import Any
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.tasks.classification.builtin import OWN_TASK
-from xlnet.tasks.classification.labels import Labels, label_key
+from xlnet.tasks.classification.labels import Labels, label_key, spelling
 
 log = logging.getLogger(__name__)
 
@@ -104,4 +104,7 @@ def _columns_in(stored: Described, labels: Labels) -> list[int] | slice | None:
 
 
 def _keys(names: Iterable[Any]) -> list[str]:
-    return [label_key(str(name)) for name in names]
+    """Case counts only where it alone tells two labels apart."""
+    spellings = [spelling(str(name)) for name in names]
+    keys = [*map(label_key, spellings)]
+    return keys if len(set(keys)) == len(keys) else spellings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
@@ -11,7 +12,6 @@ import msgspec
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
-from xlnet.data_utils.finetuning.cache import FeatureFiles
 from xlnet.data_utils.finetuning.layout import Feature, Spec
 from xlnet.data_utils.finetuning.packing import LONG_TEXT, pack_long_text
 from xlnet.data_utils.io.columns import Columns
@@ -51,6 +51,7 @@ class ClassificationTask(FineTuningTask):
     kind = "classification"
     learned_fields = ("head", "is_pair", "columns")
     input_fields = ("long_text", "max_text_length", "formulation")
+    length_fields = ("long_text",)
     text_fields = ("text", "text_b")
 
     labels: Labels
@@ -69,11 +70,10 @@ class ClassificationTask(FineTuningTask):
     class_weight: str | None = setting(
         None, "balanced, or a weight for each label: 1,5 or spam=5.", essential=True
     )
-    long_text: str = setting(
-        "head",
-        "What is read of a text past `max_seq_length`; memory reads all, a segment at a time.",
+    long_text: str | None = setting(
+        None,
+        "What is read of a text past `max_seq_length`. Default: head if that is given, or memory, which reads all.",
         choices=LONG_TEXT,
-        essential=True,
     )
     max_text_length: int = setting(
         16_384, "With `long_text=memory`, a text is cut to this many tokens.", 1, 1 << 20
@@ -85,6 +85,7 @@ class ClassificationTask(FineTuningTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.long_text, self._takes_long_text_of_run = self.long_text or "head", False
         if self.cls_scope and not self.cls_scope.replace("-", "_").isidentifier():
             raise InputError(f"`cls_scope={self.cls_scope}` may hold only letters, digits, - and _.")
         prefix = "regression" if self.labels.problem == "regression" else "classification"
@@ -121,7 +122,21 @@ class ClassificationTask(FineTuningTask):
         remembered = stored_heads.what_still_holds(stored, settings)
         formulation = str(settings.get("formulation", remembered.get("formulation")))
         variant: Any = JointTask if "," in name else PAIRWISE_TASKS.get(formulation, cls)
-        return cast(Self, super(ClassificationTask, variant).from_setup(setup, remembered, **settings))
+        is_own = variant is cls and settings.get("task_name", remembered.get("task_name")) in (None, OWN_TASK)
+        long_text = settings.get("long_text") or _usual_long_text(settings, remembered, is_own=is_own)
+        task = super(ClassificationTask, variant).from_setup(
+            setup, remembered, **settings | {"long_text": long_text}
+        )
+        task._takes_long_text_of_run = not settings.keys() & {"long_text", "max_seq_length"}
+        return cast(Self, task)
+
+    def resume(self, settings: Mapping[str, Any]) -> None:
+        if self._takes_long_text_of_run:
+            vars(self)["long_text"] = settings.get("long_text", "head")
+
+    @property
+    def length_follows_data(self) -> bool:
+        return self.task_name == OWN_TASK and super().length_follows_data
 
     # The model.
 
@@ -208,17 +223,13 @@ class ClassificationTask(FineTuningTask):
         }
 
     def features(self, example: Any) -> Feature:
-        first, second = self.tokenizer.encode(example.text), self.tokenizer.encode(example.text_b or "")
-        texts = [first, second] if second else [first]
-        inputs, is_cut = pack_long_text(texts, self.max_seq_length, self.long_text, self.max_text_length)
-        return {**inputs, "label": self.labels.targets([example])[0].tolist(), "counts": {"cut": is_cut}}
-
-    def summarize(self, features: FeatureFiles, mode: Mode) -> str:
-        length, cut = self.max_text_length if self.segment_len else self.max_seq_length, features.stats["cut"]
-        advice = (
-            " `long_text` has other ways." if self.long_text == "head" and cut > features.count / 10 else ""
+        enough = math.inf if "tail" in str(self.long_text) else max(self.max_seq_length, self.max_text_length)
+        first, second = (
+            self.tokenizer.encode(text or "", enough=enough) for text in (example.text, example.text_b)
         )
-        return f"{features.count:,} examples, {cut:,} cut to {length} tokens.{advice}"
+        texts = [first, second] if second else [first]
+        inputs, is_cut = pack_long_text(texts, self.max_seq_length, str(self.long_text), self.max_text_length)
+        return {**inputs, "label": self.labels.targets([example])[0].tolist(), "counts": {"cut": is_cut}}
 
     # The results.
 
@@ -238,6 +249,14 @@ class ClassificationTask(FineTuningTask):
 
     def predictions(self, examples: list[Example], outputs: Arrays) -> list[Prediction]:
         return as_predictions(self.logits(examples, outputs), self.labels, self.predict_threshold)
+
+
+def _usual_long_text(settings: Mapping[str, Any], stored: Mapping[str, Any], *, is_own: bool) -> str:
+    """A text is read whole, unless a length is given or the task is the release's."""
+    own, length = stored.get("long_text", "head"), stored.get("max_seq_length")
+    if settings.get("max_seq_length", length) != length:
+        return "head" if own == "memory" else own
+    return "memory" if length is None and is_own else own
 
 
 def example_losses(

@@ -70,7 +70,7 @@ class PretrainingTask(XLNetTask):
         self.init_embeddings = init_embeddings
         options = {"dropout": 0.0, "dropatt": 0.0, **options}
         self.setup = ModelSetup(config, XLNetOptions(mem_len=mem_len, **options))
-        self._has_records = False
+        self._has_records = self._keeps_stored_draws = False
         if records:
             self._adopt(records)
 
@@ -174,6 +174,8 @@ class PretrainingTask(XLNetTask):
 
         records: RecordSet = source.data
         self._adopt(records)
+        if records.resample is None and self._keeps_stored_draws:
+            records = dataclasses.replace(records, resample=False)
         self.model.backbone.options = self.setup.options
         if context.mode == "train":
             self._training_records = records
@@ -181,6 +183,12 @@ class PretrainingTask(XLNetTask):
         sampling = vars(records.settings.sampler) | {"resample": records.resample}
         settings = {"the records' fingerprint": records.fingerprint[:12], **sampling}
         return Batches(read, source.batch_size, records.example_count, records, settings)
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"init_embeddings": self.init_embeddings}
+
+    def resume(self, settings: Mapping[str, Any]) -> None:
+        self._keeps_stored_draws = settings.get("resample") is False
 
     def describe(self) -> dict[str, Any]:
         options = {"mem_len": self.setup.options.mem_len, "bi_data": self.setup.options.bi_data}

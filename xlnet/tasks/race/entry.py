@@ -54,7 +54,6 @@ class RaceConfig(FineTuningConfig):
 ENTRY = Entry(
     task=RaceTask,
     config=RaceConfig,
-    defaults={"train_steps": 12_000, "learning_rate": 2e-5},
     heads=[exports.HEAD],
     write_predictions=outputs.write_predictions,
     mistakes=outputs.mistakes,

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors, log_softmax, softmax
-from xlnet.data_utils.finetuning.cache import FeatureFiles
 from xlnet.data_utils.finetuning.layout import PER_OPTION, SCALAR, Feature, as_options, options_as_rows
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.errors import InputError
@@ -36,7 +35,9 @@ class RaceTask(FineTuningTask):
     metric_directions = {"eval_accuracy": "max", "eval_loss": "min"}
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-6}
 
-    max_seq_length: int = same_as(FineTuningTask, "max_seq_length", default=512)
+    max_seq_length: int = same_as(
+        FineTuningTask, "max_seq_length", default=512, help="Inputs are cut to this many tokens."
+    )
     max_qa_length: int = setting(128, "A question with an option keeps its last so many tokens.", 1)
     summary_type: str = same_as(SummaryConfig, "summary_type")
     use_summ_proj: bool = same_as(SummaryConfig, "use_summ_proj")
@@ -76,21 +77,13 @@ class RaceTask(FineTuningTask):
 
         A passage keeps its start, and a completion its end.
         """
-        passage, *completions = map(self.tokenizer.encode, [example.passage, *example.completions()])
+        passage = self.tokenizer.encode(example.passage, enough=self.max_seq_length)
+        completions = [*map(self.tokenizer.encode, example.completions())]
         room = self.max_seq_length - 3
         kept = [completion[-min(self.max_qa_length, room) :] for completion in completions]
-        counts = {
-            "question cut": kept != completions,
-            "passage cut": len(passage) + max(map(len, kept)) > room,
-        }
+        counts = {"cut": kept != completions or len(passage) + max(map(len, kept)) > room}
         options = [pack_inputs(passage[: room - len(completion)], completion) for completion in kept]
         return {**as_options(options), "label": example.answer or 0, "counts": counts}
-
-    def summarize(self, features: FeatureFiles, mode: Mode) -> str:
-        return (
-            f"{features.count:,} questions. {features.stats['passage cut']:,} lost the end of their passage, "
-            f"and {features.stats['question cut']:,} their own start."
-        )
 
     def metrics(self, examples: list[Question], outputs: Arrays) -> dict[str, Any]:
         answers = np.array([question.answer for question in examples])

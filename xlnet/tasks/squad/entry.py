@@ -16,7 +16,7 @@ from xlnet.tasks.setup import ModelOverrides, opened
 from xlnet.tasks.squad import exports, outputs
 from xlnet.tasks.squad.data import Dataset, read
 from xlnet.tasks.squad.doc_spans import DocSpanConfig
-from xlnet.tasks.squad.metrics import METRICS
+from xlnet.tasks.squad.metrics import METRICS, lack_spaces
 from xlnet.tasks.squad.records import RecordFolder, RecordsAt, record_names
 from xlnet.tasks.squad.task import SquadTask
 
@@ -37,6 +37,10 @@ class SquadConfig(FineTuningConfig):
     init_global_vars: bool | None = ignored_setting(
         "A run resumes from `model_dir`, with its optimizer's state."
     )
+
+    @property
+    def has_examples(self) -> bool:
+        return self.train_file is not None
 
     def steps(self) -> Steps:
         """Naming a file asks for its step. As in the release, training is the default where it makes sense."""
@@ -76,6 +80,16 @@ class SquadConfig(FineTuningConfig):
         return questions if questions.is_labelled else None, questions if steps.predict else None
 
     def task_settings(self, train: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        if (
+            self.eval_file is None and self.validation_split is None
+        ):  # its labels must have no say in its answers
+            settings["tune_threshold"] = self.settings.get("tune_threshold", False)
+        if "target_eval_key" not in self.settings and isinstance(train, Dataset) and lack_spaces(train):
+            settings["target_eval_key"] = "best_mlqa_f1"
+        return settings | self._target()
+
+    def _target(self) -> dict[str, Any]:
         """`metric_for_best_model` is the release's `target_eval_key` under the name that all tasks share."""
         if not self.metric_for_best_model:
             return {}
@@ -124,9 +138,10 @@ class SquadConfig(FineTuningConfig):
 ENTRY = Entry(
     task=SquadTask,
     config=SquadConfig,
-    defaults={"train_batch_size": 48, "train_steps": 8000, "learning_rate": 3e-5, "max_save": 5},
+    defaults={"train_batch_size": 48, "max_save": 5},
     heads=[exports.HEAD, exports.SIMPLE_HEAD],
     write_predictions=outputs.write_predictions,
+    output_files=r"(predictions|nbest_predictions|null_odds|answers)\.json",
     mistakes=outputs.mistakes,
     text_signatures=exports.text_signatures,
     onnx_outputs=exports.onnx_outputs,

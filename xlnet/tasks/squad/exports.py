@@ -8,7 +8,6 @@ from xlnet.data_utils.finetuning.graph_packing import pack_inputs_in_graph
 from xlnet.lazy_tensorflow import tf
 from xlnet.modeling.checkpoints.heads import StoredHead, dense_names, norm_names
 from xlnet.tasks.signatures import Serve, TextSignature
-from xlnet.tasks.squad.data import Question
 from xlnet.tasks.squad.doc_spans import SPECIAL_TOKENS
 from xlnet.tasks.squad.task import SIMPLE_SPAN, SquadTask
 
@@ -58,7 +57,7 @@ def _answer(task: SquadTask, tokenizer: Any, from_ids: Serve, inputs: Tensors) -
 
     This is doc_spans.py and decoding.py in TensorFlow ops, for one question.
     """
-    config, threshold = task.doc_spans, task.applied_threshold([Question("", "", "", None)])
+    config, threshold = task.doc_spans, task.applied_threshold()
     ids, starts, ends = tokenizer.encode_with_offsets(inputs["context"])
     query = tokenizer.encode(inputs["question"])[: config.longest_query]
     size = config.max_seq_length - tf.size(query) - SPECIAL_TOKENS

@@ -1,7 +1,6 @@
 """Exact match and F1 as SQuAD 2.0's official script defines them, and the search for a no-answer threshold."""
 
 import itertools
-import logging
 import math
 import re
 import statistics
@@ -14,8 +13,6 @@ from xlnet.data_utils.scripts import WITHOUT_SPACES
 from xlnet.tasks.squad.data import Question
 from xlnet.tasks.squad.decoding import QuestionPrediction
 
-log = logging.getLogger(__name__)
-
 METRICS = ("best_f1", "best_exact", "has_ans_f1", "has_ans_exact", "f1", "exact", "best_mlqa_f1", "mlqa_f1")
 
 _NAMES = ("exact", "f1")
@@ -23,21 +20,16 @@ _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
 
 
+def lack_spaces(questions: Sequence[Question]) -> bool:
+    """Returns whether many answers are in a script without spaces, of which SQuAD's F1 would count whole phrases."""
+    truths = (truth.text for question in questions for truth in question.answers or ())
+    return sum(bool(WITHOUT_SPACES.search(text)) for text in truths) > len(questions) / 20
+
+
 def names_for(predictions: Sequence[QuestionPrediction], target: str) -> tuple[str, ...]:
     """Returns SQuAD's scores and, for scripts without spaces, those of MLQA (Lewis et al. 2020) too."""
-    truths = (truth.text for each in predictions for truth in each.question.answers or ())
-    unspaced = [text for text in truths if WITHOUT_SPACES.search(text)]
-    if len(unspaced) > len(predictions) / 20 and "mlqa" not in target:
-        log.warning(
-            f"SQuAD's F1 counts words between spaces, and takes {unspaced[0]!r:.40} for one. Go by mlqa_f1, "
-            "which counts "
-            "its characters; `target_eval_key=best_mlqa_f1` chooses checkpoints and the threshold by it."
-        )
-    return (
-        (*_NAMES, "mlqa_exact", "mlqa_f1")
-        if len(unspaced) > len(predictions) / 20 or "mlqa" in target
-        else _NAMES
-    )
+    has_mlqa = "mlqa" in target or lack_spaces([each.question for each in predictions])
+    return (*_NAMES, "mlqa_exact", "mlqa_f1") if has_mlqa else _NAMES
 
 
 def score_answer(answer: str, question: Question, names: Sequence[str] = _NAMES) -> dict[str, float]:

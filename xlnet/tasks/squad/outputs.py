@@ -32,7 +32,7 @@ def write_predictions(
 
 
 def mistakes(task: SquadTask, questions: list[Question], outputs: Arrays) -> list[Sequence[Any]]:
-    applied, rows = task.applied_threshold(questions, is_scored=True), list[list[Any]]()
+    applied, rows = task.applied_threshold(questions), list[list[Any]]()
     for each in task.decode(questions, outputs):
         question, answer = each.question, each.answer(applied)
         if question.answers is not None and not score_answer(answer, question)["exact"]:

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from xlnet.arrays import Arrays, Tensor, Tensors
@@ -45,7 +45,9 @@ class SquadTask(FineTuningTask):
     feature_specs = {"start": SCALAR, "end": SCALAR, "is_impossible": Spec([], "float32")}
     optimizer_defaults: ClassVar[Mapping[str, float]] = {"min_lr_ratio": 0.0, "adam_epsilon": 1e-6}
 
-    max_seq_length: int = same_as(FineTuningTask, "max_seq_length", default=512)
+    max_seq_length: int = same_as(
+        FineTuningTask, "max_seq_length", default=512, help="Tokens in a doc span with its question."
+    )
     max_query_length: int = same_as(DocSpanConfig, "max_query_length")
     doc_stride: int = same_as(DocSpanConfig, "doc_stride")
     lr_layer_decay_rate: float = same_as(FineTuningTask, "lr_layer_decay_rate", default=0.75)
@@ -63,7 +65,7 @@ class SquadTask(FineTuningTask):
     allow_no_answer: bool = True  # false once it is trained on answerable questions alone
     tune_threshold: bool | None = setting(
         None,
-        "Store the threshold that is best on the scored questions in the model. Default: if it was just trained.",
+        "Store the threshold that is best on the scored questions. Default: after training, not for `predict_file`.",
     )
 
     def __post_init__(self) -> None:
@@ -73,6 +75,7 @@ class SquadTask(FineTuningTask):
         self._own_threshold = threshold.remembered(start.description, start.step) if start else None
         self._threshold_step = start and start.step  # a threshold holds only for the weights of one step
         self._is_tuned_here = self._is_trained_here = False
+        self._last_scored = ""
 
     @classmethod
     def from_setup(cls, setup: ModelSetup, stored: Mapping[str, Any], **settings: Any) -> Self:
@@ -119,13 +122,13 @@ class SquadTask(FineTuningTask):
         return {
             **self.identity(),
             "abstains": self.allow_no_answer,
-            threshold.KEY: self._own_threshold,
+            **threshold.described(self._own_threshold),
             **vars(self.doc_spans),
             **({"head": self.head} if self.head == SIMPLE_SPAN else {}),
         }
 
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in super().settings().items() if name != threshold.KEY}
+        return {name: value for name, value in super().settings().items() if name not in threshold.KEYS}
 
     def load_stored(self, stored: StoredModel, *, for_training: bool) -> int:
         self._own_threshold = None if for_training else threshold.remembered(stored.description, stored.step)
@@ -179,7 +182,7 @@ class SquadTask(FineTuningTask):
                 f"{mode}: no doc span holds the whole answer of {count:,} questions, so there it can't be learnt "
                 "or found. A larger `max_seq_length` or a smaller `doc_stride` helps."
             )
-        return f"{features.count:,} doc spans; {features.stats['cut']:,} questions were cut short."
+        return f"{features.count:,} doc spans."
 
     # The results.
 
@@ -190,10 +193,8 @@ class SquadTask(FineTuningTask):
     def metrics(self, examples: list[Question], outputs: Arrays) -> dict[str, Any]:
         """Scores the labelled questions: `best_f1` at their best threshold, and `f1` at one that they had no say in."""
         labelled = [each for each in self.decode(examples, outputs) if each.question.answers is not None]
-        names, applied = (
-            metrics.names_for(labelled, self.target_eval_key),
-            self.applied_threshold(examples, is_scored=True),
-        )
+        names, applied = metrics.names_for(labelled, self.target_eval_key), self.applied_threshold(examples)
+        self._last_scored = threshold.digest(examples)
         scores = metrics.best_scores(labelled, names) | metrics.official_scores(labelled, applied, names)
         return scores | ({threshold.KEY: applied} if math.isfinite(applied) else {})
 
@@ -203,29 +204,29 @@ class SquadTask(FineTuningTask):
         is_wanted = self._is_trained_here if self.tune_threshold is None else self.tune_threshold
         if self.allow_no_answer and is_wanted and {"HasAns_total", "NoAns_total"} <= metrics.keys():
             name = self.target_eval_key.removeprefix("best_").removeprefix("has_ans_")
-            self._own_threshold, self._is_tuned_here = metrics[f"best_{name}_thresh"], True
+            self._own_threshold = threshold.Threshold(metrics[f"best_{name}_thresh"], self._last_scored)
+            self._is_tuned_here = True
         if self._is_tuned_here and (found := self._own_threshold) is not None:
             is_kept = folder and threshold.remember(folder, step, found)
             advice = f"{folder} remembers it" if is_kept else "`null_threshold` applies it to other files"
-            log.info("The model's no-answer threshold is %r; %s.", found, advice)
+            log.info("The model's no-answer threshold is %r; %s.", found.value, advice)
 
     def predictions(self, examples: list[Question], outputs: Arrays) -> list[SquadPrediction]:
-        applied = self.applied_threshold(examples)
+        applied = self.applied_threshold()
         return [each.at_threshold(applied) for each in self.decode(examples, outputs)]
 
     def decode(self, questions: list[Question], outputs: Arrays) -> list[QuestionPrediction]:
         tokenized = (tokenize_question(each, self.tokenizer, self.doc_spans) for each in questions)
         return decode_answers(tokenized, outputs, self.max_answer_length, self.n_best_size)
 
-    def applied_threshold(self, questions: list[Question], *, is_scored: bool = False) -> float:
-        """Returns the null odds above which a question gets no answer."""
+    def applied_threshold(self, scored: Sequence[Question] = ()) -> float:
+        """Returns the null odds above which a question gets no answer. None is `scored` at one that was tuned on it."""
         if self.null_threshold is not None:
             return self.null_threshold
-        if self._own_threshold is not None and not (
-            is_scored and (self._is_tuned_here or self._is_trained_here)
-        ):
-            return self._own_threshold
-        return 0.0 if self.allow_no_answer and not all(each.answers for each in questions) else math.inf
+        own = self._own_threshold
+        if own is not None and not (scored and threshold.digest(scored) == own.tuned_on):
+            return own.value
+        return 0.0 if self.allow_no_answer else math.inf
 
 
 def _negative_log_likelihood(log_probs: Tensor, positions: Tensor) -> Tensor:

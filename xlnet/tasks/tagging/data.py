@@ -40,8 +40,8 @@ class Dataset(ListDataset[Sentence]):
     def _text_and_stratum(self, example: Sentence) -> tuple[str, str]:
         return example.text, max((type_of(tag) for tag in example.tags or () if tag != OUTSIDE), default="")
 
-    def _part(self, indices: list[int]) -> Self:
-        part = super()._part(indices)
+    def subset(self, indices: list[int]) -> Self:
+        part = super().subset(indices)
         part.source = None
         return part
 

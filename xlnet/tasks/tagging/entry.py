@@ -44,7 +44,7 @@ class TaggingConfig(FineTuningConfig):
 ENTRY = Entry(
     task=TaggingTask,
     config=TaggingConfig,
-    defaults={"train_batch_size": 16, "learning_rate": 3e-5},
+    defaults={"train_batch_size": 16},
     heads=[exports.HEAD],
     write_predictions=outputs.write_predictions,
     mistakes=outputs.mistakes,

@@ -33,9 +33,9 @@ def text_signatures(task: TaggingTask, tokenizer: Any, from_ids: Serve) -> dict[
 
 def _tag(task: TaggingTask, tokenizer: Any, from_ids: Serve, inputs: Tensors) -> Tensors:
     """Returns one text's `words`, their `tags`, and the `probabilities` of those."""
-    import tensorflow_text
+    from xlnet.data_utils.graph_tokenizer import split
 
-    words = tensorflow_text.regex_split(inputs["text"], rf"{WORD_PATTERN}|(?s:.)", WORD_PATTERN).values
+    words = split(inputs["text"][None], rf"{WORD_PATTERN}|(?s:.)", WORD_PATTERN).values
     room, stride = task.max_seq_length - 2, (task.max_seq_length - 2) // 2
     tokens = tokenizer(words)[:, :room]
     is_empty = tf.equal(tokens.row_lengths(), 0)[:, None]

@@ -1,0 +1,93 @@
+"""The rules for settings that are left out. docs/results.md compares them with values that were set by hand."""
+
+import math
+from typing import Any
+
+from xlnet.modeling.config import XLNetConfig
+
+EPOCHS, FEWEST_STEPS = 3, 400
+BATCH_SIZES = (32, 16, 8)
+SHORTEST_LENGTH, LONGEST_LENGTH = 128, 512
+ACTIVATION_BYTES = 5e9  # of a micro-batch: 8 sequences of 512 tokens for Base
+
+FAST_RECIPE = {
+    "optimizer": "muon",
+    "learning_rate": 0.014,
+    "warmup_ratio": 0.04,
+    "weight_decay": 0.01,
+    "adam_epsilon": 1e-6,
+    "init_embeddings": True,
+    "train_batch_size": 32,  # the records have half the targets that recipes/pretraining/fast.flags draws
+}
+PAPER_RECIPE = {  # Table 7
+    "learning_rate": 4e-4,
+    "warmup_ratio": 0.08,
+    "min_lr_ratio": 0.0,
+    "weight_decay": 0.01,
+    "adam_epsilon": 1e-6,
+    "dropout": 0.1,
+    "dropatt": 0.1,
+    "activation_dropout": 0.0,
+}
+FEWEST_PRETRAINING_STEPS = 1000
+
+
+def trained_model_rate(config: XLNetConfig) -> float:
+    """Returns a rate for a model that is trained further: from 1e-3 for 3 layers of 128 to 2e-5 for Base."""
+    rate = 1e-3 * (3 * 128 / (config.n_layer * config.d_model)) ** 1.2
+    return float(f"{min(max(rate, 2e-5), 2e-3):.0e}")
+
+
+def batch_size(examples: int, replicas: int) -> int:
+    """Returns the largest usual size that leaves a few epochs enough steps, rounded up to fit the devices."""
+    size = next((size for size in BATCH_SIZES if EPOCHS * examples / size >= FEWEST_STEPS), BATCH_SIZES[-1])
+    return -(-size // replicas) * replicas
+
+
+def duration(steps_per_epoch: float) -> dict[str, int]:
+    if EPOCHS * steps_per_epoch < FEWEST_STEPS:
+        return {"train_steps": FEWEST_STEPS}
+    return {"num_train_epochs": EPOCHS}
+
+
+def sequence_length(longest: int) -> int:
+    return min(max(64 * math.ceil(longest / 64), SHORTEST_LENGTH), LONGEST_LENGTH)
+
+
+def micro_batches(config: XLNetConfig, examples: int, tokens: int, keys: int) -> dict[str, Any]:
+    """Returns how a device takes its `examples` in ACTIVATION_BYTES, if each of their `tokens` attends to `keys`."""
+    per_example = 4 * tokens * config.n_layer * (16 * config.d_model + 2 * config.n_head * keys)
+    counts = [count for count in range(1, examples + 1) if examples % count == 0]
+    count = next((count for count in counts if examples // count * per_example <= ACTIVATION_BYTES), None)
+    if count is None:
+        return {"grad_accum_steps": examples, "recompute": True}
+    return {"grad_accum_steps": count} if count > 1 else {}
+
+
+def architecture(stated: dict[str, Any], corpus_tokens: int) -> dict[str, Any]:
+    """Returns the sizes that go with the stated ones. Without any width, a larger corpus gets a wider model."""
+    if {"n_layer", "d_model", "n_head", "d_head", "d_inner"} <= stated.keys():
+        return {
+            "ff_activation": "relu",
+            "untie_r": False,
+        }  # a command from 2019 gets the model that it got then
+    by_corpus = next(
+        (width for width, most in ((128, 2e7), (256, 2e8), (512, 2e9)) if corpus_tokens < most), 768
+    )
+    width = stated.get("d_model") or stated.get("n_head", 0) * stated.get("d_head", 0) or by_corpus
+    d_head = stated.get("d_head") or math.gcd(width, 64 if width >= 256 else 32)
+    n_head = stated.get("n_head") or max(width // d_head, 1)
+    return {
+        "n_layer": 24 if width >= 1024 else max(width // 64, 2),
+        "d_model": width,
+        "n_head": n_head,
+        "d_head": max(width // n_head, 1),
+        "d_inner": 4 * width,
+        "ff_activation": "gelu",
+        "untie_r": True,
+    }
+
+
+def suits_fast_recipe(config: XLNetConfig) -> bool:
+    """Returns whether the model is no larger than those for which that recipe was shown to win."""
+    return config.n_layer <= 4 and config.d_model <= 256
