@@ -20,7 +20,7 @@ from tests.helpers.pretraining_runs import prepare_records
 from tests.helpers.squad_files import write_squad
 from tests.helpers.tagged_files import write_conll
 from tests.helpers.trained_models import write_trained
-from xlnet import main
+from xlnet import defaults, main
 from xlnet.tasks.finetuning import IMPORTED_CLASSES
 
 PUBLISHED = "xlnet-base-cased"  # a local folder comes before the hub, so a tiny model takes this name
@@ -43,7 +43,8 @@ SMALLER = {
     'model_dir="capitals"': 'model_dir="capitals", jit_compile=False',
     "strategy=tf.distribute.get_strategy()": "strategy=tf.distribute.get_strategy(), jit_compile=False",
     "batch_size=2048": "batch_size=4",
-    "num_train_epochs=3": "num_train_epochs=1, jit_compile=False",
+    'model_dir="reviews"': 'model_dir="reviews", jit_compile=False',
+    'model_dir="out"': 'model_dir="out", jit_compile=False',
 }
 # The commands' runs are cut short, and their corpus has few words.
 SHORTER = {"--train_steps": 2, "--num_train_epochs": 1, "--vocab_size": 200, "--n_layer": 1}
@@ -90,6 +91,8 @@ def models(tmp_path_factory):
 @pytest.fixture
 def workplace(models, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(models, tmp_path / "work"))
+    for name in ("FEWEST_STEPS", "FEWEST_PRETRAINING_STEPS", "EPOCHS"):
+        monkeypatch.setattr(defaults, name, 1)
     with mock.patch.dict(IMPORTED_CLASSES, clear=True):  # other tests define a class Capitals too
         yield
 

@@ -40,7 +40,12 @@ def training(pretrained, tmp_path_factory):
         "train_batch_size": 16,
         "model_dir": folder / "model",
     }
-    scoring = {"predict_file": flags["train_file"], "save_steps": 60, "eval_steps": 40}
+    scoring = {
+        "predict_file": flags["train_file"],
+        "tune_threshold": True,
+        "save_steps": 60,
+        "eval_steps": 40,
+    }
     assert main.run(["squad", *as_arguments(flags | scoring), "--do_predict"]) == 0
     return flags
 
