@@ -9,10 +9,11 @@ EPOCHS, FEWEST_STEPS = 3, 400
 BATCH_SIZES = (32, 16, 8)
 SHORTEST_LENGTH, LONGEST_LENGTH = 128, 512
 ACTIVATION_BYTES = 5e9  # of a micro-batch: 8 sequences of 512 tokens for Base
+TOKENS_TO_SCORE = 16_384  # in a batch of evaluation or prediction, on all devices
 
 FAST_RECIPE = {
     "optimizer": "muon",
-    "learning_rate": 0.014,
+    "learning_rate": 0.02,  # that of recipes/pretraining/fast.flags, for twice its batch
     "warmup_ratio": 0.04,
     "weight_decay": 0.01,
     "adam_epsilon": 1e-6,

@@ -1,17 +1,16 @@
 """`xlnet.finetune`, which every fine-tuning script is: read, train, evaluate and predict, whatever the task."""
 
 import dataclasses
+import functools
 import logging
-import math
-import operator
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from xlnet import defaults, files, runs, tf_checkpoints
-from xlnet.choices import Choices
+from xlnet import files, runs, tf_checkpoints
 from xlnet.errors import InputError
 from xlnet.estimator import Estimator
+from xlnet.fine_tuning_choices import FineTuningChoices
 from xlnet.inference.trained_model import TrainedModel, load
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.settings import PATH_NAME, check_names, expanded, field_names, fields_in
@@ -19,7 +18,7 @@ from xlnet.tasks.base import check_compatible
 from xlnet.tasks.entry import Entry, entry_of
 from xlnet.tasks.finetuning import FineTuningTask, setting_names
 from xlnet.tasks.finetuning_config import FineTuningConfig
-from xlnet.tasks.inputs import InputOptions, longest_input
+from xlnet.tasks.inputs import InputOptions
 from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
 from xlnet.tasks.splits import split_indices
@@ -91,7 +90,7 @@ class FineTuning:
         runs.check_optimizer(self.settings)
         self.steps = self.config.steps()
         given = {name: self.settings[name] for name in stated}
-        self.choices = Choices(given, known | setting_names(entry.task), trains=self.steps.train)
+        self.choices = FineTuningChoices(self.config, given, known | setting_names(entry.task))
         self.metrics: dict[str, Any] = {}
         self._inputs: dict[tuple[int, int], Input] = {}
 
@@ -111,15 +110,16 @@ class FineTuning:
         if config.validation_split is not None:
             train, dev = self._split(train or config.read("train", task), run.seed)
         if steps.train:
-            train = self._without_held_out(train, dev, task)
-            task, run = self._choose(task, model, train, run)
+            train = self.choices.without_held_out(train, dev, task)
+            run = self.choices.choose_all(task, functools.partial(self._task, model, train), train, run)
+            task = self._task(model, train)
             optimizer = runs.optimizer_config(self.choices.settings)
         self.task = task
         self._check_before_training(task, dev)
 
         self.estimator = estimator = Estimator(task, run)
         if steps.train:
-            batch_size = self._train_batch_size(run)
+            batch_size = self.choices.train_batch_size(run)
             if run.dry_run:
                 show(str(estimator.plan(self._input(train, batch_size), optimizer)))
                 return None
@@ -130,7 +130,9 @@ class FineTuning:
                 )
         predicting = config.predict_ckpt or config.ensemble
         if dev is not None and (dev is new or not config.eval_all_ckpt):
-            batch_size = config.predict_batch_size if config.scores_predictions else config.eval_batch_size
+            batch_size = self.choices.batch_size(
+                "predict" if config.scores_predictions else "eval", self.task
+            )
             checkpoint = predicting if config.scores_predictions else config.ensemble
             self.metrics = estimator.evaluate(self._input(dev, batch_size), checkpoint=checkpoint)
         if self.metrics and not config.eval_all_ckpt:
@@ -138,7 +140,7 @@ class FineTuning:
             self.metrics["global_step"] = estimator.step or 0
         if new is not None:
             predictions = estimator.predict(
-                self._input(new, config.predict_batch_size), checkpoint=predicting
+                self._input(new, self.choices.batch_size("predict", self.task)), checkpoint=predicting
             )
             if run.connect().is_chief:
                 show("\n".join(self.entry.write_predictions(task, self._predict_dir(), new, predictions)))
@@ -192,65 +194,6 @@ class FineTuning:
         own = self.config.task_settings(train, stored if stored.get("kind") == task_type.kind else {})
         return task_type.from_pretrained(model, **settings | own)
 
-    def _choose(
-        self, task: FineTuningTask, model: StoredModel | None, train: Any, run: RunConfig
-    ) -> tuple[FineTuningTask, RunConfig]:
-        """Chooses the settings that were left out, and returns the task and the run with them."""
-        choices, architecture, replicas = self.choices, task.setup.config, run.connect().replicas
-        examples = task.examples(train, "train") if self.config.has_examples else None
-        size = len(examples) if examples else defaults.FEWEST_STEPS * max(defaults.BATCH_SIZES)
-        if examples and choices.lacks("max_seq_length") and task.length_follows_data:
-            widest = self._task(model, train, max_seq_length=defaults.LONGEST_LENGTH)
-            choices.choose(max_seq_length=defaults.sequence_length(longest_input(widest, examples)))
-            choices.choose(**{name: getattr(task, name) for name in task.length_fields})
-            task = self._task(model, train)
-        if choices.lacks("learning_rate"):
-            if "train_steps" not in choices.given:
-                choices.choose(train_batch_size=defaults.batch_size(size, replicas))
-            choices.choose(learning_rate=defaults.trained_model_rate(architecture), warmup_ratio=0.1)
-        batch_size = self._train_batch_size(run)
-        choices.choose(**defaults.duration(size / batch_size))
-        per_replica = run.connect().replica_batch_size(batch_size)
-        if choices.lacks("grad_accum_steps") and choices.chosen.keys() & {
-            "train_batch_size",
-            "max_seq_length",
-        }:
-            tokens = longest_input(task, examples) if examples else task.max_seq_length
-            keys = min(tokens, task.max_seq_length * (2 if "long_text" in choices.chosen else 1))
-            choices.choose(**defaults.micro_batches(architecture, per_replica, tokens, keys))
-        if parts := choices.chosen.get("grad_accum_steps"):  # a run may resume on more devices
-            run = run.on_same_devices(grad_accum_steps=math.gcd(parts, per_replica))
-        choices.show()
-        return self._task(model, train), run.on_same_devices(chosen=choices.chosen)
-
-    def _train_batch_size(self, run: RunConfig) -> int:
-        if chosen := self.choices.chosen.get("train_batch_size"):
-            return chosen
-        is_per_device = run.num_core_per_host and not run.use_tpu  # as the release counts it
-        return self.config.train_batch_size * (run.connect().replicas if is_per_device else 1)
-
-    def _without_held_out(self, train: Any, dev: Any, task: FineTuningTask) -> Any:
-        """Returns the training data without the examples of `eval_file`, unless the one is all in the other."""
-        if not (
-            dev
-            and self.config.eval_file is not None
-            and self.config.train_file is not None
-            and task.text_fields
-        ):
-            return train
-        texts_of = operator.attrgetter(*task.text_fields)
-        trained = [*map(texts_of, task.examples(train, "eval"))]
-        held_out = {*map(texts_of, task.examples(dev, "eval"))}
-        kept = [index for index, texts in enumerate(trained) if texts not in held_out]
-        if 0 < len(kept) < len(trained):
-            self.choices.choose(drop_overlap=True)
-        if not self.choices.settings.get("drop_overlap"):
-            return train
-        log.warning(
-            f"Leaving out {len(trained) - len(kept):,} training examples, since `eval_file` has them too."
-        )
-        return train.subset(kept) if hasattr(train, "subset") else [train[index] for index in kept]
-
     def _split(self, data: Any, seed: int) -> tuple[Any, Any]:
         fraction: Any = self.config.validation_split
         if hasattr(data, "split"):
@@ -290,7 +233,7 @@ class FineTuning:
         if not (config.eval_steps or config.ends_with_best):
             return []
         evaluate = Evaluate(
-            self._input(dev, config.eval_batch_size),
+            self._input(dev, self.choices.batch_size("eval", self.task)),
             every=config.eval_steps,
             metric_for_best_model=config.metric_for_best_model
             or next(iter(self.estimator.task.metric_directions), None),
@@ -301,7 +244,7 @@ class FineTuning:
 
     def _best_checkpoint(self, data: Any) -> dict[str, Any]:
         estimator, folder = self.estimator, self.settings["model_dir"]
-        dev = self._input(data, self.config.eval_batch_size)
+        dev = self._input(data, self.choices.batch_size("eval", self.task))
         scored: list[dict[str, Any]] = [
             estimator.evaluate(dev, checkpoint=prefix) | {"global_step": step, "path": prefix}
             for step, prefix in tf_checkpoints.numbered(folder).items()

@@ -17,6 +17,15 @@ PRETRAINING_GRID = {
     "fast.flags at 0.028, batch 32": MUON | {"learning_rate": 0.028, "train_batch_size": 32},
     "Adam at 0.002, batch 32": ADAM | {"learning_rate": 0.002, "train_batch_size": 32},
 }
+# Most sets are fine-tuned from this model, which stays the same when a default changes.
+NARROW = {"d_model": 64, "train_steps": 2500, "train_batch_size": 32, "init_embeddings": True}
+NARROW |= {
+    "optimizer": "muon",
+    "learning_rate": 0.014,
+    "warmup_ratio": 0.04,
+    "weight_decay": 0.01,
+    "adam_epsilon": 1e-6,
+}
 METRICS = {"classifier": "accuracy", "tagger": "f1", "squad": "has_ans_f1"}
 
 
@@ -70,7 +79,7 @@ def train(work: Path, name: str, command: str, flags: dict[str, Any]) -> dict[st
 def main() -> None:
     options = arguments(__doc__)
     data, work = options.data, options.work / "defaults"
-    small_model.prepare(data, work)
+    small_model.prepare(data, work, keep_accents=True)
     write_files(data, work)
     records = {"record_info_dir": work / "records", "do_eval": True}
     narrow, wide = work / "narrow", work / "Pretraining-width-256-defaults"
@@ -103,11 +112,7 @@ def main() -> None:
         }
 
     path = options.results / "defaults.json"
-    first = {
-        "narrow": functools.partial(
-            train, work, "narrow", "pretrain", records | {"d_model": 64, "train_steps": 2500}
-        )
-    }
+    first = {"narrow": functools.partial(train, work, "narrow", "pretrain", records | NARROW)}
     for name, flags in pretraining.items():
         first |= jobs(name, "pretrain", flags, PRETRAINING_GRID)
     second: dict[str, Any] = {}

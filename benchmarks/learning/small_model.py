@@ -39,7 +39,7 @@ TASKS = {
 }
 
 
-def prepare(data: Path, work: Path) -> None:
+def prepare(data: Path, work: Path, *, keep_accents: bool = False) -> None:
     """Wikipedia and the unlabelled reviews, less any review that the labelled IMDB sample has."""
     log, vocabulary = work / "prepare.log", work / "spiece.model"
     work.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,13 @@ def prepare(data: Path, work: Path) -> None:
     }
     if not vocabulary.exists():
         xlnet(
-            log, "tokenizer", "--uncased", input_glob=texts["train"], output=vocabulary, vocab_size=VOCABULARY
+            log,
+            "tokenizer",
+            "--uncased",
+            input_glob=texts["train"],
+            output=vocabulary,
+            vocab_size=VOCABULARY,
+            keep_accents=keep_accents,
         )
     for split, text in texts.items():
         xlnet(

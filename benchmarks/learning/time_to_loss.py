@@ -42,7 +42,14 @@ def prepare_second(data: Path, work: Path) -> None:
         own = [text for index, text in enumerate(texts) if (index % 25 == 0) == (split == "dev")]
         (path := work / f"{split}.txt").write_text("".join(" ".join(text.split()) + "\n\n" for text in own))
         if not (vocabulary := work / "spiece.model").exists():
-            xlnet(work / "prepare.log", "tokenizer", input_glob=path, output=vocabulary, vocab_size=4000)
+            xlnet(
+                work / "prepare.log",
+                "tokenizer",
+                input_glob=path,
+                output=vocabulary,
+                vocab_size=4000,
+                keep_accents=False,
+            )
         places = {"input_glob": path, "sp_path": vocabulary, "save_dir": work / "records"}
         xlnet(work / "prepare.log", "prepare", split=split, seq_len=128, **places)
 

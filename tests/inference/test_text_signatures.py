@@ -28,7 +28,7 @@ def served(kind, folder, **inputs):
         **{name: tf.constant(x) for name, x in inputs.items()}
     )
     return model, {
-        name: np.char.decode(x.numpy().astype(bytes)) if x.dtype == tf.string else x.numpy()
+        name: np.frompyfunc(bytes.decode, 1, 1)(x.numpy()) if x.dtype == tf.string else x.numpy()
         for name, x in outputs.items()
     }
 
