@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from xlnet import files
 from xlnet.data_utils.io.columns import TEXT_NAMES, USUAL_NAMES, as_text, choose_columns
 from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions, read_table, suffix_of
-from xlnet.data_utils.io.text_files import FilePart, Lines, read_json_lines, read_lines
+from xlnet.data_utils.io.text_files import FilePart, Lines, files_under, read_json_lines, read_lines
+from xlnet.data_utils.io.values import JSON_SUFFIXES, SPREADSHEET_SUFFIXES
 from xlnet.errors import InputError
 from xlnet.symbols import EOP_ID, SYMBOLS
 
@@ -21,6 +22,7 @@ _FOUND = ReadOptions()
 _DETECTION_CHARACTERS = 1 << 16
 _DETECTION_LINES = 20  # at least, however long they are
 _JSON_OBJECT = re.compile(r'\s*\{\s*"')
+_JSON_TABLE = re.compile(r'\[\s*\{|\{\s*"[^"]*"\s*:\s*\{\s*"\d+"')  # a list of rows, or pandas' columns
 _JSON_DOCUMENT = re.compile(
     r'\s*(\[?\s*\{\s*"[^"]*"\s*:|\[\s*\[?\s*"(?:[^"\\]|\\.)*+"\s*(,\s*"|\]\s*(,|$)|,?$))'
 )
@@ -49,7 +51,10 @@ def find_files(input_glob: str, encoding: str | None = None) -> list[str]:
     for path in paths:
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is a pipe or a device, and a corpus is read twice. Save it as a file.")
-    if not any(suffix_of(path) == "parquet" or _first_lines(path, encoding) for path in paths):
+    if not any(
+        suffix_of(path) in ("parquet", *SPREADSHEET_SUFFIXES) or _first_lines(path, encoding)
+        for path in paths
+    ):
         raise InputError(f"the corpus {input_glob!r} is empty: no file of it holds text. Give one that does.")
     return paths
 
@@ -89,6 +94,8 @@ def detect_format(path: str, options: ReadOptions = _FOUND) -> str:
     if not non_empty or any(line.endswith(END_OF_PARAGRAPH) for line in non_empty):
         return "sentences"
     head = non_empty[:3]  # not the first line alone, or a title above the records would make prose of them
+    if suffix_of(path) in JSON_SUFFIXES and _JSON_TABLE.match("".join(head)):
+        return "table"
     if not _JSON_OBJECT.match(head[0]) and _JSON_DOCUMENT.match("".join(head)):
         raise InputError(f'{path} is one JSON value. Save it as JSON Lines: a {{"text": ...}} on each line.')
     if any(map(_WIKI_START.match, head)) or _WIKI_OBJECT.match(head[0]):
@@ -141,17 +148,10 @@ def _match(pattern: str) -> list[str]:
         raise InputError(f"{pattern!r}: ** is not supported. Name the folder, or write */ for each level.")
     pattern = os.path.expanduser(pattern)
     matches = [pattern] if files.exists(pattern) else filter(_is_visible, files.glob(pattern))
-    paths = [path for match in matches for path in _files_under(match)]
+    paths = [path for match in matches for path in files_under(match)]
     if not paths:
         raise InputError(f"no file matches {pattern!r}; check the path.")
     return [path if files.is_remote(path) else os.path.normpath(path) for path in paths]
-
-
-def _files_under(path: str) -> list[str]:
-    if not files.is_folder(path):
-        return [path]
-    names = filter(_is_visible, files.listdir(path))
-    return [file for name in names for file in _files_under(os.path.join(path, name))]
 
 
 def _is_visible(path: str) -> bool:
@@ -203,7 +203,7 @@ def _is_json(path: str, options: ReadOptions) -> bool:
 
 def _json_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
     for number, record in read_json_lines(part, options.encoding):
-        if not isinstance(text := record.get(field := options.text_column or "text"), str):
+        if not isinstance(text := record.get(field := options.text_column or "text", ()), str | None):
             found = f"is {text!r:.40}" if field in record else f"isn't among the fields {list(record)[:10]}"
             raise InputError(
                 f'{part.path}:{number}: "{field}" {found}. Name a field of strings with `text_column`.'

@@ -1,19 +1,26 @@
-"""The one reader of tables: CSV, TSV, JSON, JSON Lines, Parquet and DataFrames. docs/tables.md has its rules."""
+"""The one reader of tables: CSV, TSV, JSON, JSON Lines, Parquet, Excel and DataFrames. See docs/tables.md."""
 
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from xlnet.data_utils.io import delimited
+from xlnet.data_utils.io import delimited, excel, parquet
+from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS
 from xlnet.data_utils.io.values import (
+    EXCEL_SUFFIXES,
+    JSON_SUFFIXES,
+    SPREADSHEET_SUFFIXES,
     PlacedRow,
     check_object,
     column_key,
+    first_line,
     holds_values,
+    is_parquet,
+    read_rows,
     read_values,
     suffix_of,
 )
@@ -23,8 +30,7 @@ from xlnet.settings import setting
 logger = logging.getLogger(__name__)
 
 MAX_COLUMNS, MAX_LINES, MAX_CHARACTERS = 20_000, 10_000_000, 2_000_000_000
-_SPREADSHEET_SUFFIXES = ("xls", "xlsx", "xlsm", "xlsb", "ods", "numbers")
-TABLE_SUFFIXES = ("csv", "tsv", "parquet", *_SPREADSHEET_SUFFIXES)
+TABLE_SUFFIXES = ("csv", "tsv", "parquet", *SPREADSHEET_SUFFIXES)
 
 Row = tuple[int, list[Any]]  # its line from 1, and its cells, with None for a missing value
 
@@ -59,6 +65,7 @@ class Table:
     width: int
     rows: Callable[[], Iterator[Row]]
     separator: str | None = None  # if it is CSV or TSV
+    class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # by column, if stored
 
     def __post_init__(self) -> None:
         if self.width > MAX_COLUMNS:
@@ -124,13 +131,29 @@ def read_table(
     """Opens a file or a DataFrame. `names` mark a header. With `needs_columns`, even a .txt is split."""
     if is_data_frame(source):
         return _frame_table(source)
-    if suffix_of(source) in _SPREADSHEET_SUFFIXES:
-        raise InputError(f'{source} is a spreadsheet. Save the sheet as "CSV UTF-8" and give that file.')
     if holds_values(source, options.encoding):
         return _object_table(source, options.encoding)
     given = (options.text_column, options.text_b_column, options.label_column, options.id_column)
-    given_names = [name for name in ",".join(filter(None, given)).split(",") if name]
-    return _delimited_table(source, options, [*names, *given_names], needs_columns)
+    names = [*names, *filter(None, ",".join(filter(None, given)).split(","))]
+    return _delimited_table(source, options, names, needs_columns)
+
+
+def is_named_as_table(path: str) -> bool:
+    return suffix_of(path) in (*TABLE_SUFFIXES, *JSON_SUFFIXES) or is_parquet(path)
+
+
+def read_records(
+    path: str, encoding: str | None, names: Collection[str] = (), longest: int = MAX_LINE_CHARACTERS
+) -> Iterator[PlacedRow]:
+    """Yields the rows of any format by the names of their columns, which a header gives. An empty cell is None."""
+    is_sheet = suffix_of(path) in SPREADSHEET_SUFFIXES
+    if holds_values(path, encoding) or (not is_sheet and first_line(path, encoding).lstrip()[:1] in "[{"):
+        yield from read_rows(path, encoding, longest)
+        return
+    table = read_table(path, ReadOptions(header=True, encoding=encoding), names, needs_columns=True)
+    columns = {name: index for name in table.names if name and (index := table.find(name)) is not None}
+    for line, cells in table:
+        yield f"{path}:{line}", {name: cells[index] or None for name, index in columns.items()}
 
 
 def _frame_table(frame: Any) -> Table:
@@ -143,7 +166,7 @@ def _frame_table(frame: Any) -> Table:
 
 def _object_table(path: str, encoding: str | None) -> Table:
     # Any row of JSON may bring a new key, while in Parquet the first has all.
-    objects = itertools.islice(read_values(path, encoding), 1 if suffix_of(path) == "parquet" else None)
+    objects = itertools.islice(read_values(path, encoding), 1 if is_parquet(path) else None)
     header = {column_key(name): name for line, row in objects for name in check_object(row, f"{path}:{line}")}
 
     def rows() -> Iterator[Row]:
@@ -153,18 +176,30 @@ def _object_table(path: str, encoding: str | None) -> Table:
                 raise InputError(f"{path}:{line}: two keys differ only in case or spacing. Rename one.")
             yield line, [as_plain(cells.get(key)) for key in header]
 
-    return Table(path, tuple(header.values()), len(header), rows)
+    class_names = parquet.class_names(path) if is_parquet(path) else {}
+    return Table(path, tuple(header.values()), len(header), rows, class_names=class_names)
+
+
+def _dialect(path: str, options: ReadOptions, keys: set[str], needs_columns: bool) -> delimited.Dialect:
+    suffix, quoted = suffix_of(path), options.quoted
+    if suffix in EXCEL_SUFFIXES:
+        return excel.read_sheet(path, keys)
+    if suffix in SPREADSHEET_SUFFIXES:
+        raise InputError(
+            f'{path} is a kind of spreadsheet that isn\'t read. Save it as .xlsx or "CSV UTF-8".'
+        )
+    may_be_lines = not (needs_columns or options.header or suffix == "csv")
+    separator = delimited.find_separator(path, options.encoding, keys, may_be_lines=may_be_lines)
+    if quoted is None and (separator != delimited.WHOLE_LINES or suffix in TABLE_SUFFIXES):
+        quoted = separator in ",;|" or delimited.uses_quotes(path, options.encoding, separator)
+    return delimited.Dialect(path, separator, bool(quoted), options.encoding)
 
 
 def _delimited_table(path: str, options: ReadOptions, names: Collection[str], needs_columns: bool) -> Table:
-    suffix, keys = suffix_of(path), {column_key(name) for name in names if not name.isdigit()}
-    may_be_lines = not (needs_columns or options.header or suffix == "csv")
-    separator = delimited.find_separator(path, options.encoding, keys, may_be_lines=may_be_lines)
-    is_plain = separator == delimited.WHOLE_LINES and suffix not in ("csv", "tsv")
-    quoted = options.quoted
-    if quoted is None and not is_plain:
-        quoted = separator in ",;|" or delimited.uses_quotes(path, options.encoding, separator)
-    dialect = delimited.Dialect(path, separator, bool(quoted), options.encoding)
+    keys = {column_key(name) for name in names if not name.isdigit()}
+    dialect = _dialect(path, options, keys, needs_columns)
+    separator = None if isinstance(dialect, excel.Sheet) else dialect.separator
+    is_plain = separator == delimited.WHOLE_LINES and suffix_of(path) not in TABLE_SUFFIXES
     if not (sample := dialect.sample()):
         raise InputError(f"{path} is empty. Give a file with an example a row.")
     rows = delimited.skip_titles(sample, keys)

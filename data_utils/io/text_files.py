@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import io
 import json
+import os
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -65,6 +66,14 @@ class _RawReader(io.RawIOBase):
         return len(content)
 
 
+def files_under(path: str, hidden: tuple[str, ...] = (".",)) -> list[str]:
+    """Returns a file, or all files under a folder but for the names that begin with `hidden`."""
+    if not files.is_folder(path):
+        return [path]
+    names = [name for name in files.listdir(path) if not name.startswith(hidden)]
+    return [file for name in names for file in files_under(os.path.join(path, name), hidden)]
+
+
 @contextlib.contextmanager
 def open_binary(path: str, stop: int | None = None) -> Iterator[io.BufferedReader]:
     with files.reading(path), files.open_file(path, "rb") as file:
@@ -81,13 +90,13 @@ def can_be_cut(path: str, encoding: str | None) -> bool:
 def read_lines(
     file: str | FilePart, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
 ) -> Lines:
-    """Streams a file's lines. LF, CRLF and CR end a line; U+0085 and U+2028 don't."""
+    """Streams a file's lines. In a FilePart, which is of a corpus, every CR ends one."""
     part = file if isinstance(file, FilePart) else FilePart(file)
     with open_binary(part.path, part.stop) as stream:
         if part.start:  # a pipe can't seek
             stream.seek(part.start)
         lines_before = part.lines_before if part.start else None
-        yield from decode_lines(stream, part.path, encoding, longest, lines_before)
+        yield from decode_lines(stream, part.path, encoding, longest, lines_before, cr_ends=part is file)
 
 
 def decode_lines(
@@ -96,20 +105,27 @@ def decode_lines(
     encoding: str | None = None,
     longest: int = MAX_LINE_CHARACTERS,
     lines_before: int | None = None,
+    *,
+    cr_ends: bool = False,
 ) -> Lines:
     """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`.
 
+    LF and CRLF end a line. A lone CR does so with `cr_ends` or in a file without LF, and is otherwise a space.
     With `lines_before`, it stands in the middle of a plain file, where no bytes are a signature.
     """
     number, size, allowed = lines_before or 0, 0, 2 * MAX_LINE_CHARACTERS
     try:
         if lines_before is None:
             content = _decompressed(stream)
-            text = io.TextIOWrapper(content, encoding or json.detect_encoding(content.peek(4)))
+            codec = encoding or json.detect_encoding(content.peek(4))
+            unquoted = re.sub('"[^"]*"', "", content.peek(4).decode(codec, "ignore"))
+            has_lf = "\n" in unquoted.rstrip()
+            text = io.TextIOWrapper(content, codec, newline="\n" if has_lf and not cr_ends else None)
         else:
             text = io.TextIOWrapper(stream, encoding or "utf-8")
-        while line := text.readline(longest + 1):
-            number, size, line = number + 1, size + len(line) + 64, line.removesuffix("\n")
+        while line := text.readline(longest + 2):
+            number, size = number + 1, size + len(line) + 64
+            line = (line.rstrip("\r\n") if line[-1] == "\n" else line).replace("\r", " ")
             if "\0" in line:
                 raise InputError(
                     f"{name}:{number}: a NUL byte isn't text. Remove it, or check `encoding`. {_IF_NOT_TEXT}"

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.data_utils.io.columns import as_texts
-from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions
+from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table
 from xlnet.data_utils.io.text_files import decode_lines, read_lines
-from xlnet.data_utils.io.values import JSON_SUFFIXES, suffix_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import setting
@@ -47,7 +46,7 @@ class SourceConfig(ReadOptions):
     text: str | None = setting(None, "One text.", essential=True)
     input: str | None = setting(
         None,
-        "A text a line, or a CSV, TSV, JSON Lines or Parquet file. Default: standard input.",
+        "A text a line, or a table: CSV, TSV, JSON, Parquet or Excel. Default: standard input.",
         essential=True,
     )
     pairs: bool = setting(True, "In a line, a tab or ` ||| ` parts the two texts of a pair.")
@@ -63,9 +62,8 @@ class TextSource:
         self.path = config.input or "-"
         self.is_stdin = config.text is None and self.path == "-"
         self.is_stream = self.is_stdin or (config.text is None and files.is_pipe_or_device(self.path))
-        is_named_as_table = suffix_of(self.path) in (*TABLE_SUFFIXES, *JSON_SUFFIXES)
         self.is_table = (
-            config.text is None and not self.is_stream and bool(is_named_as_table or config.header)
+            config.text is None and not self.is_stream and bool(config.header or is_named_as_table(self.path))
         )
         self._read_table = read_table
         for name in ("text_column", "text_b_column", "header", "quoted"):

@@ -156,6 +156,7 @@ def _about_head(head: StoredHead, described: dict[str, Any], weights: Arrays) ->
     about |= own if isinstance(own, dict) else {}
     about |= {"kind": head.kind, "head": head.name, "use_summ_proj": "projection/kernel" in weights}
     if head.has_labels and not about.get("labels"):  # the release stores no names
-        count = 0 if about.get("problem") == "regression" else len(weights[f"{head.name}/bias"])
-        about["labels"] = [str(number) for number in range(count)]
+        count = len(weights[f"{head.name}/bias"])
+        is_one_number = about.get("problem") == "regression" and count == 1
+        about["labels"] = [] if is_one_number else [str(number) for number in range(count)]
     return about

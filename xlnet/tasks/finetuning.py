@@ -46,7 +46,7 @@ class Prediction:
     """What a built-in task makes of one example.
 
     Attributes:
-        label: A class's name, a list of them, a number, an answer's text or an option.
+        label: A class's name, a list of them, a number, several numbers by name, an answer's text or an option.
         probabilities: Those of each class, of each of the best answers or of each option.
         logits: The head's outputs. For a question about a paragraph, the odds that it has no answer.
     """

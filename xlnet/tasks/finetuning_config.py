@@ -5,9 +5,9 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from xlnet.data_utils.io.tables import ReadOptions, rows_of
+from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table, read_records, rows_of
 from xlnet.data_utils.io.text_files import read_lines
-from xlnet.data_utils.io.values import holds_values, read_values
+from xlnet.data_utils.io.values import holds_values
 from xlnet.errors import InputError
 from xlnet.settings import Settings, ignored_setting, same_as, setting
 
@@ -130,12 +130,13 @@ class FineTuningConfig(Settings):
     def read(self, role: Role, like: Any) -> Any:
         """Returns the data of a step. `like` is the training set or else the task, once there is either.
 
-        For a user's task, an example is an object of JSON Lines, a row of Parquet, or a line of any other file.
+        For a user's task, an example is a table's row as a dict, or a line of any other file.
         """
         if not isinstance(source := self.required(role), str):
             return list(rows_of(source))
-        read = read_values if holds_values(source, self.encoding) else read_lines
-        return [example for _, example in read(source, self.encoding)]
+        is_table = is_named_as_table(source) or holds_values(source, self.encoding)
+        rows = read_records(source, self.encoding) if is_table else read_lines(source, self.encoding)
+        return [example for _, example in rows]
 
     def read_held_out(self, steps: Steps, like: Any) -> tuple[Any, Any]:
         """Returns the data to evaluate on, unless that is split off, and the data to predict."""

@@ -14,10 +14,13 @@ _MAX_SHOWN_NAME = 30
 
 
 def format_details(metrics: dict[str, Any]) -> str:
-    """Returns the tables of `per_class` and `confusion_matrix`, as far as the metrics have them."""
+    """Returns the tables of `per_class`, `per_target` and `confusion_matrix`, as far as the metrics have them."""
     parts = []
     if "per_class" in metrics:
         parts.append(_format_classes(metrics["per_class"]))
+    if targets := metrics.get("per_target"):
+        rows = [[_shown(name), *(f"{score:.4f}" for score in own.values())] for name, own in targets.items()]
+        parts.append(_align([["target", *next(iter(targets.values()))], *rows]))
     if "confusion_matrix" in metrics:
         parts.append(_format_confusions(np.array(metrics["confusion_matrix"]), list(metrics["per_class"])))
     return "\n\n".join(parts)

@@ -7,8 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.helpers.table_files import WRITERS, write_table
 from xlnet import InputError
+from xlnet.data_utils.io.corpus import find_files, read_corpus
 from xlnet.tasks import classification
+from xlnet.tasks.finetuning_config import FineTuningConfig
+from xlnet.tasks.ranking import trec_files
 
 WORDS = 'the film was dull Great Question review text 3.5 12 NaN null é 好 it\'s "so" 5" a,b x;y | #'.split()
 NAMES = [
@@ -89,17 +93,40 @@ def test_pandas_defaults_with_the_usual_names_need_no_flag(tmp_path):
     assert not any(flags_needed(seed, tmp_path, defaults=True) for seed in range(200))
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-@pytest.mark.parametrize("index", [True, False])
-def test_a_missing_text_keeps_its_row(tmp_path, suffix, index):
-    frame, path = pd.DataFrame({"text": [None, "a good film", np.nan]}), tmp_path / f"a.{suffix}"
-    writers = {
-        "csv": frame.to_csv,
-        "parquet": frame.to_parquet,
-        "jsonl": lambda path, index: frame.to_json(path, orient="records", lines=True),
-    }
-    writers[suffix](path, index=index)
-    assert [each.text for each in classification.read(path, labelled=False)] == ["", "a good film", ""]
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_rows_that_were_written(tmp_path, name):
+    for seed in range(12):
+        rng = random.Random(seed)
+        kinds, count = rng.choice([*LABELS, [0.5, 3.25, -1.0]]), rng.choice([6, 12])
+        texts = [None if row == seed % 5 else random_text(rng) for row in range(count)]
+        label, labels = rng.choice(["label", "sentiment", "target", "category"]), (kinds * count)[:count]
+        columns = {"id": [f"r{row}" for row in range(count)], "text": texts, label: labels}
+        columns["created"] = pd.date_range("2024-01-01", periods=count, freq=rng.choice(["D", "h"]))
+        frame = pd.DataFrame(columns)[rng.sample([*columns], 4)]
+        data = classification.read(write_table(frame, tmp_path, name))
+        assert [(each.id, each.text) for each in data] == [
+            (f"r{row}", text or "") for row, text in enumerate(texts)
+        ], seed
+        read = [data.labels[each.label] if data.labels.names else each.label for each in data]
+        assert [str(each).lower() for each in read] == [str(each).lower() for each in labels], seed
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_missing_text_is_an_empty_one_for_every_reader(tmp_path, name):
+    texts = [None, "A good film.", np.nan]
+    path = write_table(pd.DataFrame({"id": list("abc"), "text": texts}), tmp_path, name)
+    assert [each.text for each in classification.read(path, labelled=False)] == ["", "A good film.", ""]
+    assert trec_files.read_texts([path], "abc") == {"a": "", "b": "A good film.", "c": ""}
+    own = FineTuningConfig(train_file=path).read("train", None)
+    assert [(row["id"], row["text"]) for row in own] == [("a", None), ("b", "A good film."), ("c", None)]
+    if not name.endswith(("split.json", "table.json", "index.json")):  # no layouts of a corpus
+        assert [line for file in find_files(path) for line in read_corpus(file)] == ["A good film.<eop>", ""]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx", "a.jsonl"])
+def test_judgments_may_be_a_table(tmp_path, name):
+    frame = pd.DataFrame({"query-id": [1, 1], "corpus-id": ["a", "b"], "score": [2, 0]})
+    assert trec_files.read_qrels(write_table(frame, tmp_path, name)) == {"1": {"a": 2, "b": 0}}
 
 
 def test_a_data_frame_is_read_like_a_file():

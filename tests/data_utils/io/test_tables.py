@@ -92,6 +92,22 @@ def test_a_header_is_told_from_data(content, header):
     assert table(content).header == header
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_stray_carriage_return_adds_no_row(ending, encoding):
+    content = ending.join(["text", "one line\rnext part", "Dull and long", "Good one", "Bad one", ""])
+    assert cells(content.encode(encoding)) == [
+        ["one line next part"],
+        ["Dull and long"],
+        ["Good one"],
+        ["Bad one"],
+    ]
+
+
+def test_carriage_returns_end_the_rows_where_only_cells_hold_line_feeds():
+    assert cells('text,label\r"a\nb",1\rc,0\r') == [["a\nb", "1"], ["c", "0"]]
+
+
 def test_a_repeated_header_is_no_row(caplog):
     assert cells("text,label\na,1\ntext,label\nb,0\n") == [["a", "1"], ["b", "0"]]
     assert "table.csv:3" in caplog.text
@@ -118,7 +134,8 @@ def test_json_keys_may_come_in_any_order_and_case():
         ("a.csv", "Great,rare\n" + "the first one,a\nthe next one,b\n" * 2, "`header=False`"),
         ("a.tsv", '"So good\nit was"\nNever again\n', "a.tsv:1: .*`quoted=True`"),
         ("a.csv", 'text,label\na,1\n"b,0\nc,1\n', "a.csv:3: "),
-        ("a.xlsx", "PK", "CSV UTF-8"),
+        ("a.xlsx", "PK", "no valid Excel workbook"),
+        ("a.ods", "PK", "CSV UTF-8"),
         ("a.json", '[{"text": "a"}, "b"]', "a.json:2: expected a {...} object"),
         ("a.json", '[{"text": "a"},\n{"text"]', "a.json:2: broken JSON"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": "b"', "a.jsonl:3: broken JSON"),

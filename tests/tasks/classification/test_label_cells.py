@@ -92,6 +92,37 @@ def test_a_doubtful_cell_is_refused(read, cells, message):
         read(cells)
 
 
+@pytest.mark.parametrize("codes", [[250.1, 401.9, 272.4], [1.1, 1.2, 2.1, 2.2]])
+def test_fractions_that_repeat_as_codes_do_need_a_setting(read, codes):
+    with pytest.raises(InputError, match=r"repeat.*`is_regression=True`.*`is_regression=False`"):
+        read(codes * 2)
+    assert read(codes * 2, is_regression=False)[1:] == ("classes", [*map(str, sorted(codes))])
+    assert read(codes * 2, is_regression=True)[0] == codes * 2
+    assert read(codes)[1] == "regression"
+
+
+@pytest.mark.parametrize("scale", [[1, 2.5, 4.5], [0.1, 0.35, 0.9], [1, 1.33, 1.67, 2.4]])
+def test_the_steps_of_a_scale_may_repeat(read, scale):
+    assert read(scale * 3)[:2] == (scale * 3, "regression")
+
+
+def test_several_columns_of_amounts_are_several_targets(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text;cohesion;syntax\nThe cat sat;3,5;2\nDogs bark;2,5;4,5\n")
+    data = classification.read(path, label_column="cohesion,syntax")
+    assert ([each.label for each in data], data.labels.problem) == ([(3.5, 2), (2.5, 4.5)], "regression")
+    path.write_text("syntax,text,cohesion\n1,Rain fell,0\n")
+    for options in ({}, {"label_column": "syntax,cohesion"}):
+        assert [each.label for each in classification.read(path, like=data, **options)] == [(0, 1)]
+    with pytest.raises(InputError, match=r"`label_column` a column for each.*'cohesion', 'syntax'"):
+        classification.read(path, like=data, label_column="syntax")
+    assert (
+        classification.Dataset("a b".split(), pd.DataFrame({"x": [4, 1], "y": [2, 5]})).labels.problem
+        == "regression"
+    )
+    with pytest.raises(InputError, match=r"0 or 1 .*`is_regression`"):
+        list(classification.Dataset("a b".split(), pd.DataFrame({"x": [0, 1], "y": [-1, 1]})))
+
+
 def test_a_setting_beats_an_inference_whether_on_or_off(read):
     assert read(["1.1", "1.10", "1.2"], is_regression=False) == ([0, 1, 2], "classes", ["1.1", "1.10", "1.2"])
     assert read(["1.1", "1.10"], is_regression=True)[0] == [1.1, 1.1]

@@ -1,11 +1,13 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers.race_files import write_lines, write_race
+from tests.helpers.table_files import WRITERS, write_table
 from xlnet.errors import InputError
 from xlnet.tasks import race
 from xlnet.tasks.race.answers import LETTERS, Answer, resolve_answers
@@ -116,6 +118,23 @@ def test_questions_to_answer_need_no_id_answer_or_passage_and_the_log_tells_of_g
     assert read(tmp_path, record, record, labelled=False)[1] == Question("2", "", "Q?", ("1", "2"))
     assert "2 questions lack a passage, text or option: ['1', '2']" in caplog.text
     assert "aren't used: ['body']" in caplog.text
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize(
+    "columns", [["options"], "ABC", ["option_1", "option_2", "option_3"], ["ending0", "ending1", "ending2"]]
+)
+def test_a_table_lists_its_options_or_has_a_column_for_each(tmp_path, name, columns):
+    expected = [
+        Question("1", "P.", "Who?", ("Ann's", "a, b", "7"), 2),
+        Question("2", "", "Why?", ("so", "None"), 0),
+    ]
+    rows = [
+        {"passage": each.passage or None, "question": each.text, "answer": "ABC"[each.answer]}
+        | dict(zip(columns, each.options if len(columns) > 1 else [[*each.options]], strict=False))
+        for each in expected
+    ]
+    assert race.read(write_table(pd.DataFrame(rows), tmp_path, name)) == expected
 
 
 def test_an_empty_file_is_refused(tmp_path):

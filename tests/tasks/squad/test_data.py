@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers.squad_files import squad_rows, write_json_lines, write_squad
+from tests.helpers.table_files import WRITERS, write_table
 from xlnet.errors import InputError
 from xlnet.tasks import squad
 from xlnet.tasks.squad.data import Answer
@@ -67,7 +68,8 @@ def test_spaces_around_an_answer_are_taken_off(tmp_path):
     [
         ({"answers": {"text": ["cat"], "answer_start": [4, 4]}}, "'y': its answers are"),
         ({"is_impossible": True}, "'y': .*is_impossible"),
-        ({"is_impossible": "false"}, "'y': is_impossible is 'false'"),
+        ({"is_impossible": "maybe"}, "'y': is_impossible is 'maybe'"),
+        ({"answers": "{'text': ['cat"}, "'y': its answers are"),
         ({"context": " "}, "'y': the \"context\" is blank"),
         ({"question": "\ud83d?"}, "'y': .*ud83d"),
     ],
@@ -77,10 +79,28 @@ def test_a_fault_is_named_with_its_file_line_and_question(tmp_path, change, comp
         read(tmp_path, ROW, ROW | {"id": "y"} | change, for_training=True)
 
 
-@pytest.mark.parametrize("answer", [{"text": "cat", "answer_start": "here"}, {"text": "cat"}])
-def test_training_needs_an_offset(tmp_path, answer):
-    with pytest.raises(InputError, match="file: question 'y' needs a whole number as answer_start"):
-        read(tmp_path, ROW, ROW | {"id": "y", "answers": [answer]}, for_training=True)
+@pytest.mark.parametrize(
+    "answers", [[{"text": "cat", "answer_start": "here"}], [{"text": "cat"}], {"text": "cat"}, ["cat"], "cat"]
+)
+def test_an_answer_without_an_offset_is_found_as_a_word_of_its_context(tmp_path, answers, caplog):
+    [question] = read(tmp_path, ROW | {"context": "Scat, cat! A cat.", "answers": answers}, for_training=True)
+    assert question.answers == (Answer("cat", 6),)
+    assert "occurs again; the first is taken: 'x'" in caplog.text
+
+
+def test_a_table_of_questions_needs_no_offsets(tmp_path):
+    (path := tmp_path / "questions.csv").write_text(
+        "Context,Question,Answer\nThe cat sat on the mat.,Who sat?,The cat\n"
+        "Ann fed the dog at noon.,When did Ann feed it?,at noon\nSee [1] here.,What?,[1]\n"
+    )
+    assert [each.answers for each in squad.read(path, for_training=True)] == [
+        (Answer("The cat", 0),),
+        (Answer("at noon", 16),),
+        (Answer("[1]", 4),),
+    ]
+    path.write_text(path.read_text() + "It rains.,Why?,\n")
+    with pytest.raises(InputError, match=r"question '4' has no answer.*is_impossible"):
+        squad.read(path, for_training=True)
 
 
 @pytest.mark.parametrize(
@@ -143,9 +163,19 @@ def test_a_step_asks_only_for_the_fields_that_it_uses(tmp_path):
         squad.read(path)
 
 
-def test_a_parquet_file_and_a_data_frame_are_read_like_json_lines(tmp_path):
-    pd.DataFrame(squad_rows()).to_parquet(path := tmp_path / "a.parquet")
-    assert squad.read(path) == squad.Dataset(pd.read_parquet(path)) == squad.Dataset(squad_rows())
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_and_a_data_frame_are_read_like_json_lines(tmp_path, name):
+    pd.DataFrame(squad_rows()).to_parquet(path := tmp_path / "first.parquet")
+    frame, expected = pd.read_parquet(path), squad.Dataset(squad_rows())  # its lists are now NumPy's
+    assert squad.read(write_table(frame, tmp_path, name)) == squad.Dataset(frame) == expected
+    flat = [
+        {"id": each.id, "context": each.context, "question": each.text, "is_impossible": not each.answers}
+        | dict(zip(("answer_text", "answer_start"), (*each.answers, (None, None))[0], strict=True))
+        for each in expected
+    ]
+    assert squad.read(write_table(pd.DataFrame(flat), tmp_path, name)) == [
+        each._replace(answers=each.answers[:1]) for each in expected
+    ]
 
 
 def test_a_file_may_be_one_very_long_line(tmp_path):

@@ -36,7 +36,8 @@ class Dataset:
 
     Args:
         texts: Strings or pairs of strings, or a DataFrame of them.
-        labels: For each text its class, its number or a list of its labels. Or a DataFrame with a column for each.
+        labels: For each text its class, its number or a list of its labels. Or a DataFrame with a column for each
+            label or number.
         is_regression: Whether the labels are numbers. By default, if some aren't whole.
         multi_label: Whether a text has any number of labels. By default, if they are lists.
     """
@@ -95,6 +96,7 @@ class Dataset:
         """Returns the examples to train on, and about `share` of each class to hold out. Equal texts stay together."""
         values: list[Any] = [each.label for each in self]
         if self.labels.problem == "regression":
+            values = np.reshape(values, (len(values), -1)).mean(axis=1).tolist()
             values = np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values).tolist()
         elif self.labels.problem == "multi_label":  # by each text's rarest label
             counts = collections.Counter(itertools.chain(*values))
@@ -138,13 +140,13 @@ def read(
     """Reads a table of texts and labels, or a split of one of the paper's tasks.
 
     Args:
-        path: A CSV, TSV, JSON Lines or Parquet file, or a DataFrame. With `task_name`, that task's folder.
+        path: A CSV, TSV, JSON, Parquet or Excel file, or a DataFrame. With `task_name`, that task's folder.
         like: The training set or the task. The file must have its labels, and its columns are looked for first.
         labels: Another Dataset's `labels`, or their names. Any other label in the file is then an error.
         labelled: If False, the labels stay unread and may be absent, and the file may hold a text a line.
         text_column: A name, or a number counted from 1. By default it is found, where it is obvious.
         text_b_column: That of the second text of a pair.
-        label_column: That of the label or, separated by commas, one for each label.
+        label_column: That of the label or, separated by commas, one for each label or number.
         id_column: That of an id, which the files of predictions and mistakes then carry.
         header: Whether the first row names the columns. By default it is found, where it is obvious.
         quoted: Whether quotes enclose cells, rather than being text. Likewise.
@@ -179,6 +181,8 @@ def read(
         encoding=encoding,
     )
     trained_on = getattr(like, "columns", None)
+    if isinstance(labels, Labels) and labels.problem == "regression" and labels.shape and not trained_on:
+        options = dataclasses.replace(options, label_column=label_column or ",".join(labels))
     data._texts, data._cells, data.columns = _read(path, options, labelled, is_pair, trained_on)
     data.has_ids = bool(id_column) and any(each.id is not None for each in data._texts)
     if data._cells and labels:
@@ -230,8 +234,9 @@ def _read(
 def _label_cells(
     table: Table, rows: list[tuple[int, list[Any]]], names: tuple[str, ...], were_one_hot: bool | None = None
 ) -> LabelCells:
+    has_commas = table.separator == ";"
     if len(names) > 1:
-        return LabelCells(table.path, rows, names, is_one_hot=True)
-    cells = [(line, cell) for line, [cell] in rows]
-    is_one_hot = are_one_hot(cells, were_one_hot=were_one_hot)
-    return LabelCells(table.path, cells, is_one_hot=is_one_hot, has_decimal_commas=table.separator == ";")
+        return LabelCells(table.path, rows, names, is_one_hot=True, has_decimal_commas=has_commas)
+    cells, classes = [(line, cell) for line, [cell] in rows], table.class_names.get(names[0], ())
+    is_one_hot = not classes and are_one_hot(cells, were_one_hot=were_one_hot)
+    return LabelCells(table.path, cells, (), is_one_hot, has_commas, classes)

@@ -1,18 +1,18 @@
 """Turns a table's label column into labels, by the rules of docs/tables.md."""
 
-import ast
 import collections
-import contextlib
 import dataclasses
 import functools
 import itertools
 import json
 import logging
 import re
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xlnet.data_utils.io.tsv import as_number
+from xlnet.data_utils.io.values import as_collection
 from xlnet.errors import InputError
 from xlnet.tasks.classification.labels import MAX_LABELS, Labels, Problem, label_key, spelling
 
@@ -22,13 +22,11 @@ Rows = list[tuple[int, list[str]]]  # each row's line, and the names of its labe
 
 _MISSING = ("nan", "na", "n/a", "#n/a", "<na>", "null", "\\n")
 _MISSING_NUMBER = (*_MISSING, "none", "-", "?", "inf", "-inf", "infinity", "-infinity")
+_MAX_CODES = 100  # more fractions than this are amounts, however often they repeat
 _BITS = {"0": False, "1": True, "false": False, "true": True, "no": False, "yes": True}
 _JOINER = re.compile(r"[,;|]|(?<=\w)#(?=\w)")  # doccano joins with #
 _WORD_TAGS = re.compile(r"(O|[BIESLU]-\w+)( (O|[BIESLU]-\w+))+")
-_BRACKETS = re.compile(r"[\[({].{0,100000}[\])}]|set\(\)", re.DOTALL)
 _STRUCTURE = re.compile(r"""(array\(|tensor\(|[\[({]).*([,'"]|\.\.\.)""")  # of what no parser could read
-_LITERAL = r"""'(?:[^'\\]|\\.)*'|"[^"]*"|-?\d[\d.e+-]*|True|False"""
-_ITEM = re.compile(rf"(?:np\.\w+\(({_LITERAL})\)|({_LITERAL}))\s*,?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,28 +38,31 @@ class LabelCells:
     columns: tuple[str, ...] = ()  # if each label has one. A cell then lists the row's values in them.
     is_one_hot: bool = False
     has_decimal_commas: bool = False  # as in files that are split by `;`
+    class_names: Sequence[str] = ()  # in their order, if the file stores them
 
     def infer_labels(self, allowed: Sequence[Problem], names: Sequence[str] = ()) -> Labels:
         """Returns the labels of a training set: of an `allowed` kind, and with these `names` if they are given."""
-        if names and len(allowed) > 1:
+        if (names or self.class_names) and len(allowed) > 1 and not self.columns:
             allowed = [each for each in allowed if each != "regression"]
         problem = allowed[0] if len(allowed) == 1 else self._infer_problem(allowed)
-        if problem != "regression":
+        if problem == "regression" and self.columns:
+            names = names or self.columns
+        elif problem != "regression":
             rows = list(self._names(problem, names))
             if problem == "classes" and len(found := {spelling(name) for _, [name] in rows}) == 1:
                 raise InputError(f"{self.path}: all rows have the label {found.pop()!r:.60}. Add others.")
             is_guess = len(allowed) > 1 and "multi_label" in allowed
             if is_guess and not self.is_one_hot:
                 self._check_guess(rows, problem)
-            names = names or self._position_names() or self._infer_names(rows, problem)
+            names = names or self._position_names() or self.class_names or self._infer_names(rows, problem)
         logger.info("%s: %d examples for %s %.300s", self.path, len(self.cells), problem, list(names) or "")
         return Labels(problem, tuple(names))
 
     def parse(self, labels: Labels) -> list[Any]:
         """Returns each row's label, as an Example holds it."""
         if labels.problem == "regression":
-            return [self._number(line, cell) for line, cell in self.cells]
-        find: Any = functools.cache(labels.find)
+            return self._targets(labels)
+        find: Any = functools.cache(lambda name: labels.find(self._as_known(name, labels)))
         values: list[Any] = []
         for line, names in self._names(labels.problem, labels.names):
             if unknown := [name for name in names if find(name) is None]:
@@ -70,7 +71,30 @@ class LabelCells:
             values.append(tuple(found) if labels.problem == "multi_label" else found[0])
         return values
 
+    def _as_known(self, name: str, labels: Labels) -> str:
+        """A stored class name stands for its number, where the labels are numbers and it is none."""
+        is_number = name in self.class_names and as_number(name) is None and all(map(str.isdigit, labels))
+        return str(self.class_names.index(name)) if is_number else name
+
+    def _targets(self, labels: Labels) -> list[Any]:
+        if max(len(self.columns), 1) != labels.outputs:
+            raise InputError(
+                f"{self.path}: give `label_column` a column for each number to predict: {[*labels] or 1!r:.200}."
+            )
+        if not self.columns:
+            return [self._number(line, self._as_known(cell, labels)) for line, cell in self.cells]
+        found = [labels.find(name) for name in self.columns]
+        order = [found.index(i) if None not in found else i for i in range(labels.outputs)]
+        return [tuple(self._number(line, cells[i]) for i in order) for line, cells in self.cells]
+
     def _infer_problem(self, allowed: Sequence[Problem]) -> Problem:
+        if self.columns and "regression" in allowed:
+            amounts = [as_number(str(each).replace(",", ".")) or 0 for _, row in self.cells for each in row]
+            if (
+                any(each % 1 for each in amounts)
+                or statistics.fmean(each not in (0, 1) for each in amounts) > 0.5
+            ):
+                return "regression"
         texts = [(self._text(line, cell), line) for line, cell in self.cells if _as_list(cell) is None]
         if len(texts) < len(self.cells):
             return "multi_label" if "multi_label" in allowed else "classes"
@@ -87,7 +111,14 @@ class LabelCells:
                 raise self._error(line, f"{text!r} may be two labels. Pass `is_regression` or `multi_label`.")
             if may_be_sections and "." in text and f"{text}0" in numbers:
                 raise self._error(line, f"'{text}' and '{text}0' may differ. Turn `is_regression` on or off.")
-        return "classes" if all(number.is_integer() for number in numbers.values()) else "regression"
+        if all(number.is_integer() for number in numbers.values()):
+            return "classes"
+        if len(numbers) <= min(len(texts) / 2, _MAX_CODES) and not _is_scale(sorted(numbers.values())):
+            raise InputError(
+                f"{self.path}: the labels {sorted(numbers)!r:.100} repeat, as codes of classes do. Pass "
+                "`is_regression=True` if they are amounts, or else `is_regression=False`."
+            )
+        return "regression"
 
     def _check_guess(self, rows: Rows, problem: Problem) -> None:
         """Refuses cells that may mean something else than the kind of problem that was inferred."""
@@ -156,7 +187,8 @@ class LabelCells:
 
     def _marked(self, line: int, cell: Any, positions: Sequence[str]) -> list[Any]:
         if None in (bits := _bits(cell)) or len(bits) != len(positions):
-            raise self._error(line, f"{cell!r:.100} needs a 0 or 1 for each of {list(positions)!r:.200}.")
+            wanted = f"a 0 or 1 for each of {list(positions)!r:.200}"
+            raise self._error(line, f"{cell!r:.100} needs {wanted}. Columns of amounts need `is_regression`.")
         return list(itertools.compress(positions, bits))
 
     def _items(self, line: int, cell: Any) -> list[Any]:
@@ -197,6 +229,13 @@ def are_one_hot(cells: list[tuple[int, Any]], *, were_one_hot: bool | None = Non
     return bool(were_one_hot) or rows != {(False, True)}  # [0, 1] alone lists two labels
 
 
+def _is_scale(numbers: list[float]) -> bool:
+    """Returns whether sorted numbers are halves or quarters, lie within 1 of 0, or lie closely around whole ones."""
+    is_close = all(high - low <= 1 for low, high in itertools.pairwise(numbers))
+    are_whole = [number.is_integer() for number in numbers]
+    return not any(n % 0.25 for n in numbers) or max(map(abs, numbers)) <= 1 or (is_close and any(are_whole))
+
+
 def _are_word_tags(names: list[str]) -> bool:
     return len(set(names)) < len(names) or bool(_WORD_TAGS.fullmatch(" ".join(names)))
 
@@ -207,17 +246,7 @@ def _bits(cell: Any) -> list[bool | None]:
 
 def _as_list(cell: Any) -> list[Any] | None:
     """Returns the items of a list, also as JSON, Python, NumPy or Label Studio write one into a CSV."""
-    if isinstance(cell, str) and _BRACKETS.fullmatch(cell):
-        cell = _literal(cell)
+    cell = as_collection(cell)
     if isinstance(cell, dict) and cell.keys() == {"choices"}:
         cell = cell["choices"]
     return list(cell) if isinstance(cell, list | tuple | set) else None
-
-
-@functools.lru_cache(maxsize=4096)
-def _literal(text: str) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text, parse_float=str)
-    with contextlib.suppress(ValueError, RecursionError, SyntaxError, TypeError, MemoryError):
-        return ast.literal_eval(_ITEM.sub(r"\1\2,", text))  # NumPy leaves out the commas
-    return None

@@ -22,7 +22,7 @@ class Example(NamedTuple):
 
     text: str
     text_b: str | None
-    label: int | float | tuple[int, ...] | None  # a class index, a number, or the indices of several labels
+    label: int | float | tuple[float, ...] | None  # a class index, a number, or several of either
     id: str | None = None
 
 
@@ -36,7 +36,7 @@ class Examples(list[Example]):
 
 @dataclasses.dataclass(frozen=True)
 class Labels:
-    """The kind of problem and, unless it is regression, the label names in the order of the logits."""
+    """The kind of problem, and the names of the outputs in their order. Regression to one number needs none."""
 
     problem: Problem
     names: tuple[str, ...] = ()
@@ -45,8 +45,6 @@ class Labels:
         object.__setattr__(self, "names", tuple(self.names))  # JSON gives a list
         if self.problem not in PROBLEMS:
             raise InputError(f"Unknown kind of problem {self.problem!r}; use one of {', '.join(PROBLEMS)}.")
-        if self.problem == "regression" and self.names:
-            raise InputError("Regression predicts a number and takes no label names; leave them out.")
         fewest = {"regression": 0, "multi_label": 1, "classes": 2}[self.problem]
         if not fewest <= len(self.names) <= MAX_LABELS:
             raise InputError(
@@ -58,7 +56,13 @@ class Labels:
 
     @property
     def outputs(self) -> int:
-        return 1 if self.problem == "regression" else len(self.names)
+        return len(self.names) or 1
+
+    @property
+    def shape(self) -> list[int]:
+        """That of one example's target."""
+        has_several = self.problem == "multi_label" or (self.problem == "regression" and self.outputs > 1)
+        return [self.outputs] if has_several else []
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -70,7 +74,7 @@ class Labels:
         return self.names[index]
 
     def __bool__(self) -> bool:
-        return True  # also for regression, which has no names
+        return True  # also for regression, which may have no names
 
     def find(self, name: str) -> int | None:
         """Returns a label's index. Its case matters only where two labels differ in nothing else."""
@@ -78,10 +82,10 @@ class Labels:
         return next(iter(matches.values())) if len(matches) == 1 else matches.get(spelling(name))
 
     def targets(self, examples: Sequence[Example]) -> np.ndarray:
-        """Returns the labels as float32: [n], or 0 and 1 in [n, outputs] for several. A missing one is 0."""
+        """Returns the labels as float32 in [n, *shape], with 0 and 1 for several labels. A missing one is 0."""
         if self.problem == "multi_label":
             return np.array([np.isin(range(self.outputs), each.label or ()) for each in examples], np.float32)
-        return np.array([example.label or 0 for example in examples], np.float32)
+        return np.array([each.label or np.zeros(self.shape) for each in examples], np.float32)
 
 
 @functools.lru_cache(maxsize=2 * MAX_LABELS)

@@ -14,12 +14,12 @@ MAX_MATRIX_CLASSES = 1000  # the matrix grows with the square
 
 
 def decide(logits: ArrayLike, labels: Labels, threshold: float = 0.0) -> np.ndarray:
-    """[n, outputs] logits give [n] classes, [n] numbers or, for several labels a row, [n, outputs] of 0/1."""
+    """[n, outputs] logits give [n, *labels.shape] classes, numbers or, for several labels a row, 0 and 1."""
     logits = np.asarray(logits, np.float64).reshape(-1, labels.outputs)
     if not np.isfinite(logits).all():
         raise InputError("The model's outputs hold NaN or infinity. Train again with a lower learning rate.")
     if labels.problem == "regression":
-        return logits[:, 0]
+        return logits.reshape(-1, *labels.shape)
     if labels.problem == "multi_label":
         return (logits > threshold).astype(np.int64)
     if labels.outputs == 2:
@@ -42,11 +42,18 @@ def score(
     """`truth` has the shape of `decide`'s result. A score that is undefined on these rows is 0.
 
     `eval_f1` is the second class's. With several labels a row, `eval_accuracy` wants all of them right.
+    With several numbers, each score is the mean of theirs, which are in `per_target`.
     """
     predicted = decide(logits, labels, threshold)
     truth = np.asarray(truth, predicted.dtype).reshape(predicted.shape)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they speak of absent classes and constant predictions
+        if labels.problem == "regression" and labels.shape:
+            own = [
+                _pick(metrics, _regression_scores(*pair)) for pair in zip(truth.T, predicted.T, strict=True)
+            ]
+            means = {name: float(np.mean([each[name] for each in own])) for name in metrics}
+            return means | {"per_target": dict(zip(labels, own, strict=True))}
         if labels.problem == "regression":
             return _pick(metrics, _regression_scores(truth, predicted))
         scores, details = _class_scores(truth, predicted, labels)

@@ -29,6 +29,8 @@ _SIMILARITY_RANGE = (0, 5)  # GLUE's server refuses other STS-B scores
 def as_predictions(logits: ArrayLike, labels: Labels, threshold: float = 0.0) -> list[Prediction]:
     logits = np.asarray(logits, np.float64)
     decided = decide(logits, labels, threshold)
+    if labels.problem == "regression" and labels.shape:
+        return [Prediction(dict(zip(labels, row, strict=True)), {}, row) for row in decided.tolist()]
     if labels.problem == "regression":
         return [Prediction(number, {}, [number]) for number in decided.tolist()]
     if labels.problem == "multi_label":
@@ -72,12 +74,14 @@ def review(task: ClassificationTask, examples: Examples, outputs: Arrays) -> lis
 
 def write_task_predictions(folder: str, task: BuiltinTask, predictions: Sequence[Prediction]) -> list[str]:
     """Writes TASK.tsv and TASK.logits.json as the release does, and GLUE's file. Returns their paths."""
-    stem, labels = os.path.join(folder, task.name), [_label_cell(each) for each in predictions]
-    paths = [_write_table(f"{stem}.tsv", [], zip(labels)), _write_logits(stem, predictions)]
+    stem, labels = os.path.join(folder, task.name), [_cells(each.label)[0] for each in predictions]
+    paths = [_write_table(f"{stem}.tsv", ["prediction"], zip(labels)), _write_logits(stem, predictions)]
     if task.submission:
         if task.labels.problem == "regression":
             labels = [f"{value:.3f}" for value in np.clip(labels, *_SIMILARITY_RANGE)]
-        paths.append(_write_table(os.path.join(folder, "submission", task.submission), [], zip(labels)))
+        paths.append(
+            _write_table(os.path.join(folder, "submission", task.submission), ["prediction"], zip(labels))
+        )
     return paths
 
 
@@ -86,11 +90,15 @@ def write_file_predictions(
 ) -> list[str]:
     """Writes predictions.tsv, with each label's probability, and predictions.logits.json. Returns their paths."""
     rows = (
-        [_label_cell(each), *(f"{share:.6g}" for share in each.probabilities.values())]
+        [*_cells(each.label), *(f"{share:.6g}" for share in each.probabilities.values())]
         for each in predictions
     )
     stem = os.path.join(folder, "predictions")
-    return [_write_table(f"{stem}.tsv", map(as_cell, labels), rows, ids), _write_logits(stem, predictions)]
+    if labels.problem == "regression":
+        header = [*labels] if labels.shape else ["prediction"]
+    else:
+        header = ["prediction", *labels]
+    return [_write_table(f"{stem}.tsv", map(as_cell, header), rows, ids), _write_logits(stem, predictions)]
 
 
 def mistakes(examples: Examples, predictions: Sequence[Prediction], labels: Labels) -> list[Sequence[Any]]:
@@ -101,21 +109,24 @@ def mistakes(examples: Examples, predictions: Sequence[Prediction], labels: Labe
     ):
         label: Any = example.label
         if labels.problem == "regression":
-            truth, confidence = label, abs(each.label - label)
+            truth = dict(zip(labels, label, strict=True)) if labels.shape else label
+            confidence = float(np.abs(np.subtract(each.logits, label)).mean())
         elif labels.problem == "classes":
             truth, confidence = labels[label], each.probabilities[each.label]
         else:
             truth = [labels[i] for i in label]
             confidence = max(abs(share - (name in truth)) for name, share in each.probabilities.items())
         if truth != each.label:
-            cells = [_label_cell(Prediction(truth, {}, [])), _label_cell(each), round(confidence, 6)]
+            cells = [*_cells(truth), *_cells(each.label), round(confidence, 6)]
             texts = [as_cell(text) for text in example[:2] if text is not None]
             rows.append([-confidence, index, *[as_cell(example.id or "")] * examples.has_ids, *cells, *texts])
+    compared = ["label", "prediction"]
+    if labels.problem == "regression" and labels.shape:
+        compared = [f"{column}_{as_cell(name)}" for column in compared for name in labels]
     header = [
         "index",
         *["id"] * examples.has_ids,
-        "label",
-        "prediction",
+        *compared,
         "error" if labels.problem == "regression" else "confidence",
     ]
     return [
@@ -124,19 +135,22 @@ def mistakes(examples: Examples, predictions: Sequence[Prediction], labels: Labe
     ]
 
 
-def _label_cell(prediction: Prediction) -> Any:
-    label = ",".join(prediction.label) if isinstance(prediction.label, list) else prediction.label
-    return as_cell(label) if isinstance(label, str) else label
+def _cells(label: Any) -> list[Any]:
+    """Several numbers get a cell each, and any other label one."""
+    if isinstance(label, dict):
+        return [*label.values()]
+    label = ",".join(label) if isinstance(label, list) else label
+    return [as_cell(label) if isinstance(label, str) else label]
 
 
 def _write_table(
-    path: str, more_columns: Iterable[str], rows: Iterable[Sequence[Any]], ids: Sequence[str | None] = ()
+    path: str, columns: Iterable[str], rows: Iterable[Sequence[Any]], ids: Sequence[str | None] = ()
 ) -> str:
     numbered = (
         [index, *(as_cell(each or "") for each in ids[index : index + 1]), *row]
         for index, row in enumerate(rows)
     )
-    return write_tsv(path, ["index", *["id"] * bool(ids), "prediction", *more_columns], numbered)
+    return write_tsv(path, ["index", *["id"] * bool(ids), *columns], numbered)
 
 
 def _write_logits(stem: str, predictions: Sequence[Prediction]) -> str:

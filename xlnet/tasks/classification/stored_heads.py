@@ -41,7 +41,7 @@ def stored_labels(
 ) -> Labels:
     """Returns the model's labels. `names` replace its own, and `problem` counts where it states none."""
     kind, own = stored.get("problem", problem or "classes"), stored.get("labels")
-    if kind == "regression":
+    if kind == "regression" and not (own or names):
         return Labels(kind)
     if names is None and not (isinstance(own, list) and all(isinstance(name, str) for name in own)):
         raise InputError(
@@ -93,7 +93,7 @@ def _columns_in(stored: Described, labels: Labels) -> list[int] | slice | None:
     ours, theirs = _keys(labels), _keys(names or ())
     if stored.get("problem", labels.problem) != labels.problem:
         return None
-    if not stored or ours == theirs:
+    if not stored or ours == theirs or (not ours and len(theirs) == 1):  # one number needs no name
         return slice(None)
     if sorted(ours) == sorted(theirs):
         return [theirs.index(key) for key in ours]

@@ -1,4 +1,4 @@
-"""Classes, a number, or several labels for a text or a pair of texts."""
+"""Classes, numbers, or several labels for a text or a pair of texts."""
 
 from __future__ import annotations
 
@@ -218,9 +218,7 @@ class ClassificationTask(FineTuningTask):
 
     @functools.cached_property
     def feature_specs(self) -> Mapping[str, Spec]:
-        return {
-            "label": Spec([self.labels.outputs] if self.labels.problem == "multi_label" else [], "float32")
-        }
+        return {"label": Spec(self.labels.shape, "float32")}
 
     def features(self, example: Any) -> Feature:
         enough = math.inf if "tail" in str(self.long_text) else max(self.max_seq_length, self.max_text_length)
@@ -263,7 +261,7 @@ def example_losses(
     labels: Labels, logits: Any, label: Any, class_weights: np.ndarray | None = None
 ) -> Tensor:
     if labels.problem == "regression":
-        return ops.square(logits[:, 0] - label)
+        return ops.mean(ops.square(logits - ops.reshape(label, (-1, labels.outputs))), axis=-1)
     if labels.problem == "multi_label":
         losses = ops.binary_crossentropy(label, logits, from_logits=True)
         return ops.sum(

@@ -1,5 +1,6 @@
-"""Multiple-choice questions, from RACE's folders (Lai et al. 2017) or a user's JSON Lines."""
+"""Multiple-choice questions, from RACE's folders (Lai et al. 2017) or a user's table."""
 
+import itertools
 import logging
 import os
 import re
@@ -8,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from xlnet import files
-from xlnet.data_utils.io.tables import placed_rows
-from xlnet.data_utils.io.values import PlacedRow, check_object, check_text, column_key, read_rows
+from xlnet.data_utils.io.tables import placed_rows, read_records
+from xlnet.data_utils.io.values import PlacedRow, as_collection, check_object, check_text, column_key
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import check_choice
@@ -32,6 +33,7 @@ FIELD_NAMES = {
     "level": ("level",),
 }
 _ROLES = {column_key(name): role for role, names in FIELD_NAMES.items() for name in names}
+_OPTION = re.compile(r"(?:option|choice|ending|answer)([a-z]|\d\d?)|([a-z])")  # as the name of a column
 _RACE_ID = re.compile(rf"({'|'.join(LEVELS)})\d+\.txt")
 
 Fields = Mapping[str, Any]  # an object's values, under the keys of FIELD_NAMES
@@ -87,13 +89,13 @@ def read(
     """Reads multiple-choice questions.
 
     Args:
-        path: JSON, JSON Lines or Parquet, where a row holds a question, or a passage with lists as RACE's files do.
+        path: A table, where a row holds a question, or a passage with lists as RACE's files do.
             With `split`, the unpacked RACE folder.
         split: RACE's "train", "dev" or "test".
         level: Keeps only the questions of this level, "middle" or "high".
         labelled: As for `Dataset`.
         answer_format: As for `Dataset`.
-        encoding: That of JSON Lines. By default UTF-8, UTF-16 or UTF-32.
+        encoding: That of the table. By default UTF-8, UTF-16 or UTF-32.
     """
     path, data = os.path.expanduser(path), Dataset()
     if level:
@@ -101,10 +103,10 @@ def read(
     if split:
         questions = _questions(path, _race_rows(os.path.join(path, split), level), "letter", labelled)
     else:
-        questions = _questions(path, read_rows(path, encoding), answer_format, labelled)
+        questions = _questions(path, read_records(path, encoding, _ROLES), answer_format, labelled)
         questions = list(map(_with_short_blanks, questions))
     if not questions:
-        raise InputError(f"{path} holds no question. Give a file with a {{...}} object a line.")
+        raise InputError(f"{path} holds no question. Give a file with a question a row.")
     data += [question for question in questions if level in (None, question.level)]
     if not data:
         raise InputError(f"{path} has no question whose level is {level}. Leave `{level}_only` out.")
@@ -178,8 +180,9 @@ def _questions(
 def _flatten(source: str, rows: Iterable[PlacedRow], labelled: bool) -> Iterator[tuple[str, str, Fields]]:
     """Yields each question's place, id and fields. Those that share a passage's id are numbered from 1."""
     asked, unused = Counter[str](), set[str]()
-    for number, (place, row) in enumerate(rows, 1):
-        fields = _fields(check_object(row, place), place, labelled)
+    for number, (place, written) in enumerate(rows, 1):
+        row = _with_options(check_object(written, place))
+        fields = _fields(row, place, labelled)
         unused.update(name for name in row if column_key(name) not in _ROLES)
         name = check_text(fields.get("id", fields.get("example_id", number)), place, "id")
         is_list = isinstance(fields["question"], list)
@@ -189,6 +192,21 @@ def _flatten(source: str, rows: Iterable[PlacedRow], labelled: bool) -> Iterator
             yield place, f"{name}-{asked[name]}" if is_numbered else name, own
     if unused:
         log.warning("%s: these fields aren't used: %.300s", source, sorted(unused))
+
+
+def _with_options(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Gathers options that have a column each, such as A and B, or option1 and option2. The last may be empty."""
+    found = {name: _OPTION.fullmatch(column_key(name)) for name in row}
+    columns = {(match[1] or match[2]).upper(): name for name, match in found.items() if match}
+    if len(columns) < 2 or "options" in map(_ROLES.get, map(column_key, row)):
+        return row
+    for marks in (LETTERS, map(str, range(100)), map(str, range(1, 100))):
+        if len(names := [columns[mark] for mark in itertools.takewhile(columns.__contains__, marks)]) > 1:
+            options = [row[name] for name in names]
+            while options and options[-1] in (None, ""):
+                options.pop()
+            return {name: cell for name, cell in row.items() if name not in names} | {"options": options}
+    return row
 
 
 def _fields(row: Mapping[str, Any], place: str, labelled: bool) -> Fields:
@@ -202,7 +220,11 @@ def _fields(row: Mapping[str, Any], place: str, labelled: bool) -> Fields:
     for role in ("question", "options"):
         if role not in names:
             raise InputError(f"{place}: no {role} among the fields {list(row)!r:.200}. Add one named {role}.")
-    return {role: row[name] for role, name in names.items()}
+    fields = {role: row[name] for role, name in names.items()}
+    fields["options"] = options = as_collection(fields["options"])
+    if isinstance(options, list) and all(isinstance(each, list) for each in options):  # several questions
+        fields |= {role: as_collection(fields[role]) for role in fields.keys() & {"question", "answer"}}
+    return fields
 
 
 def _unzip(fields: Fields, place: str) -> list[Fields]:

@@ -1,4 +1,4 @@
-"""Questions about paragraphs, from SQuAD's JSON or from JSON Lines in the Hugging Face `squad` layout."""
+"""Questions about paragraphs, from SQuAD's JSON or from a table with a question a row."""
 
 import logging
 import os
@@ -6,14 +6,31 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from xlnet.data_utils.io.tables import placed_rows
-from xlnet.data_utils.io.values import MAX_JSON_CHARACTERS, PlacedRow, check_object, check_text, read_rows
+from xlnet.data_utils.io.tables import placed_rows, read_records
+from xlnet.data_utils.io.values import (
+    MAX_JSON_CHARACTERS,
+    PlacedRow,
+    as_collection,
+    check_object,
+    check_text,
+    column_key,
+)
 from xlnet.errors import InputError
 from xlnet.tasks.splits import ListDataset
 
 log = logging.getLogger(__name__)
 
 _LEVELS = ("data", "paragraphs", "qas")
+_FIELD_NAMES = {
+    "id": ("id",),
+    "context": ("context", "passage", "paragraph"),
+    "question": ("question",),
+    "answers": ("answers", "answer", "answer_text", "answers.text"),
+    "answer_start": ("answer_start", "answers.answer_start"),
+    "is_impossible": ("is_impossible",),
+}
+_ROLES = {column_key(name): role for role, names in _FIELD_NAMES.items() for name in names}
+_TRUTH = {"none": None, "true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,10})(\.0*)?")  # tables are exported with 4.0 or "4"
 
 
@@ -34,7 +51,8 @@ class Dataset(ListDataset[Question]):
 
     Args:
         rows: Dicts of `question`, `context` and, if they are known, `answers` and an `id`. The answers are
-            `[{"text": "a cat", "answer_start": 7}]` or `{"text": ["a cat"], "answer_start": [7]}`.
+            `[{"text": "a cat", "answer_start": 7}]` or `{"text": ["a cat"], "answer_start": [7]}`, or just
+            the text.
     """
 
     def __init__(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -58,16 +76,16 @@ def read(
 ) -> Dataset:
     """Reads and validates all the questions of a file.
 
-    An answer that isn't at its offset is moved to the nearest place in its context. Training skips one that is nowhere.
+    An answer is looked for in its context if it has no offset, or isn't there. Training skips one that is nowhere.
 
     Args:
-        path: SQuAD's JSON, or JSON Lines or Parquet with a question a row.
-        for_training: Whether to check now that each question has a label, and its first answer an offset.
+        path: SQuAD's JSON, or a table with a question a row.
+        for_training: Whether to check now that each question has a label.
         labelled: If False, answers that can't be read are skipped.
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
     path, data = os.path.expanduser(path), Dataset()
-    rows = read_rows(path, encoding, MAX_JSON_CHARACTERS)
+    rows = read_records(path, encoding, _ROLES, MAX_JSON_CHARACTERS)
     questions = _questions(path, rows, needs_ids=not for_training, labelled=labelled or for_training)
     if not questions:
         raise InputError(f"{path} holds no question. Give SQuAD's JSON, or a question a line.")
@@ -102,8 +120,6 @@ def trainable(source: str, questions: Sequence[Question]) -> list[Question]:
             kept.append(question)
         elif placed := tuple(answer for answer in question.answers if answer.start is not None):
             kept.append(question._replace(answers=placed))
-        elif any(answer.text in question.context for answer in question.answers):
-            raise InputError(f"{source}: question {question.id!r} needs a whole number as answer_start.")
         else:
             skipped.append(question.id)
     if skipped and not any(question.answers for question in kept):
@@ -119,9 +135,9 @@ def _questions(
 ) -> list[Question]:
     questions: dict[str, Question] = {}
     contexts: dict[str, str] = {}  # JSON Lines repeats them
-    misplaced, has_labels = [], False
-    for place, record in _flatten(rows):
-        number = len(questions) + 1
+    misplaced, repeated, has_labels = [], [], False
+    for place, row in _flatten(rows):
+        number, record = len(questions) + 1, _fields(row)
         given = number if record.get("id") is None else record["id"]
         name = check_text(given, place, "id") if needs_ids else str(given)
         place = f"{place}: question {name!r:.80}"
@@ -137,11 +153,15 @@ def _questions(
                 raise
             written = None
         answers = written and tuple(_at_nearest_place(answer, context) for answer in written)
-        if answers != written:
-            misplaced.append(name)
+        for given, found in zip(written or (), answers or (), strict=True):
+            if found.start is None or given.start not in (None, found.start):
+                misplaced.append(name)
+            elif given.start is None and context.count(given.text) > 1:
+                repeated.append(name)
         questions[name] = Question(name, text, contexts.setdefault(context, context), answers)
-        has_labels |= bool(answers or record.get("is_impossible"))
+        has_labels |= bool(answers or _TRUTH.get(str(record.get("is_impossible")).lower()))
     _warn_of(source, misplaced, "have an answer that is off its offset, and is moved if it is elsewhere")
+    _warn_of(source, repeated, "have no answer_start and an answer that occurs again; the first is taken")
     if not has_labels:  # empty lists throughout only keep the layout
         return [question._replace(answers=None) for question in questions.values()]
     _warn_of(source, [name for name in questions if questions[name].answers is None], "have no valid label")
@@ -149,7 +169,7 @@ def _questions(
 
 
 def _warn_of(source: str, ids: list[str], what: str) -> None:
-    if ids:
+    if ids := [*dict.fromkeys(ids)]:
         log.warning("%s: %d questions %s: %.800s.", source, len(ids), what, ", ".join(map(repr, ids[:20])))
 
 
@@ -167,13 +187,19 @@ def _flatten(rows: Iterable[PlacedRow], levels: Sequence[str] = _LEVELS) -> Iter
             yield place, {**inherited, **record}
 
 
+def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the values by their role. Of two names for one, the role's own wins."""
+    fields = {_ROLES.get(column_key(str(name)), name): value for name, value in row.items()} | dict(row)
+    return {"answers": row.get("text"), **fields} if "answer_start" in fields else fields
+
+
 def _answers(record: Mapping[str, Any], place: str) -> tuple[Answer, ...] | None:
-    written, is_impossible = _answer_objects(record.get("answers"), place), record.get("is_impossible")
-    if is_impossible not in (None, True, False):
-        raise InputError(f"{place}: is_impossible is {is_impossible!r:.40}. Write true or false, unquoted.")
+    written, stated = _answer_objects(record, place), record.get("is_impossible")
+    if (is_impossible := _TRUTH.get(str(stated).lower(), stated)) not in (None, True, False):
+        raise InputError(f"{place}: is_impossible is {stated!r:.40}. Write true or false.")
     if is_impossible and any(answer.get("text") != "" for answer in written):  # some tools write an empty one
         raise InputError(f"{place}: it has an answer although is_impossible is true. Remove one of the two.")
-    if is_impossible or (is_impossible is None and record.get("answers") is not None and not written):
+    if is_impossible or (is_impossible is None and record.get("answers") not in (None, "") and not written):
         return ()
     return tuple(_answer(answer, place) for answer in written) or None
 
@@ -184,11 +210,20 @@ def _answer(answer: Mapping[str, Any], place: str) -> Answer:
     return Answer(text.strip(), max(int(start[1]), 0) + spaces if start else None)
 
 
-def _answer_objects(answers: Any, place: str) -> list[dict[str, Any]]:
-    """Returns the answers as SQuAD's list of objects. Hugging Face has an object of lists."""
+def _answer_objects(record: Mapping[str, Any], place: str) -> list[dict[str, Any]]:
+    """Returns the answers as SQuAD's list of objects. Hugging Face has an object of lists, and a table plain texts."""
+    answers, start = record.get("answers"), as_collection(record.get("answer_start"))
+    if isinstance(answers, str) and answers not in str(record["context"]):
+        answers = as_collection(answers)
     match answers:
-        case None:
+        case None | "":
             return []
+        case str() | int() | float() if not re.match(r"""[\[{]+['"]""", str(answers)):
+            return [{"text": answers, "answer_start": start}]
+        case {"text": str()}:
+            return [answers]
+        case [str(), *_]:
+            return _answer_objects({"answers": {"text": answers, "answer_start": start}}, place)
         case list() if all(isinstance(answer, dict) for answer in answers):
             return answers
         case {"text": list(texts), "answer_start": list(starts)} if len(texts) == len(starts):
@@ -203,13 +238,18 @@ def _answer_objects(answers: Any, place: str) -> list[dict[str, Any]]:
 
 def _at_nearest_place(answer: Answer, context: str) -> Answer:
     text, start = answer
-    if start is None or context.startswith(text, start):
-        return answer
+    if start is None:
+        as_word = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
+        start = as_word.start() if as_word else 0
+    if context.startswith(text, start):
+        return Answer(text, start)
     places = [at for at in (context.rfind(text, 0, start + len(text)), context.find(text, start)) if at >= 0]
     return Answer(text, min(places, key=lambda at: abs(at - start), default=None))
 
 
 def _text(record: Mapping[str, Any], key: str, place: str) -> str:
+    if key not in record:
+        raise InputError(f'{place}: no "{key}" among the fields {list(record)!r:.200}. Add one of that name.')
     if not (text := check_text(record.get(key), place, f'"{key}"')).strip():
         raise InputError(f'{place}: the "{key}" is blank. Add it, or remove the question.')
     return text
