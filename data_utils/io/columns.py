@@ -30,7 +30,11 @@ _SECOND_TEXT_NAMES = "answer context passage reply response text2 sentence2 ques
 _ID_NAMES = "id idx index guid".split()
 USUAL_NAMES = {*itertools.chain(TEXT_NAMES, _LABEL_NAMES, _LIKELY_LABELS, *_PAIR_NAMES, _ID_NAMES)}
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # as pandas names its index
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(T.{5,20})?|.{0,20}\d:\d\d[\d:.+Z -]*([AP]M|UTC)?")
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d\d?\1\d{1,4}(T.{5,20})?|.{0,20}\d:\d\d[\d:.+Z -]*([AP]M|[A-Z]{2}T|UTC)?( \d{4})?"
+    rf"|(\w+,? )?(\d\d?\w{{0,2}}[ -]{_MONTH}|{_MONTH}\.? \d\d?\w{{0,2}})[.,]?[ -]\d{{2,4}}"
+)
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u9fff"  # in these scripts, two characters count as a word
 _WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|[^\s{_UNSPACED}]+")
 

@@ -1,5 +1,7 @@
 """Regression to several numbers a text, from the table to the exports."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +23,7 @@ def test_the_loss_and_the_scores_are_means_over_the_targets():
     assert (scores["eval_pearsonr"], scores["eval_mae"]) == pytest.approx((0, 2 / 3))
 
 
+@pytest.mark.slow
 @pytest.mark.both_engines
 def test_a_run_trains_scores_and_predicts_each_target(tmp_path, pretrained, xlnet_command):
     texts = [f"The {animal} sat{' and sat' * count}." for animal in ("cat", "dog") for count in range(5)]
@@ -50,6 +53,14 @@ def test_a_run_trains_scores_and_predicts_each_target(tmp_path, pretrained, xlne
     assert xlnet.load(run).predict(texts[0]).label == pytest.approx(predicted.loc[0].to_dict(), abs=1e-5)
 
 
+def test_a_head_without_stored_names_gets_numbered_ones(tmp_path):
+    config = write_trained("classification", tmp_path, labels=LABELS) / "config.json"
+    content = json.loads(config.read_text())
+    content["task"] = {name: content["task"][name] for name in ("kind", "head", "problem")}
+    config.write_text(json.dumps(content))
+    assert xlnet.load(tmp_path).task.labels == Labels("regression", ("0", "1"))
+
+
 @pytest.mark.slow
 def test_the_exports_give_each_target(tmp_path):
     import tensorflow as tf
@@ -62,5 +73,5 @@ def test_the_exports_give_each_target(tmp_path):
     )
     model.export(tmp_path / "saved")
     served = tf.saved_model.load(str(tmp_path / "saved"))
-    logits = served.signatures["text"](text=tf.constant(["The cat sat."]))["logits"]
+    logits = served.signatures["serving_default"](text=tf.constant(["The cat sat."]))["logits"]
     np.testing.assert_allclose(logits, [expected.logits], atol=1e-5)

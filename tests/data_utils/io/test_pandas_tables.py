@@ -13,6 +13,7 @@ from xlnet.data_utils.io.corpus import find_files, read_corpus
 from xlnet.tasks import classification
 from xlnet.tasks.finetuning_config import FineTuningConfig
 from xlnet.tasks.ranking import trec_files
+from xlnet.tasks.ranking.data import TrecFiles, read_ranking_set
 
 WORDS = 'the film was dull Great Question review text 3.5 12 NaN null é 好 it\'s "so" 5" a,b x;y | #'.split()
 NAMES = [
@@ -127,6 +128,10 @@ def test_a_missing_text_is_an_empty_one_for_every_reader(tmp_path, name):
 def test_judgments_may_be_a_table(tmp_path, name):
     frame = pd.DataFrame({"query-id": [1, 1], "corpus-id": ["a", "b"], "score": [2, 0]})
     assert trec_files.read_qrels(write_table(frame, tmp_path, name)) == {"1": {"a": 2, "b": 0}}
+    frame = pd.DataFrame(
+        [{"QuestionID": "q", "Question": "Who?", "SentenceID": "d", "Sentence": "Ann.", "Label": 1}]
+    )
+    assert read_ranking_set(write_table(frame, tmp_path, name), TrecFiles()).qrels == {"q": {"d": 1}}
 
 
 def test_a_data_frame_is_read_like_a_file():

@@ -164,10 +164,26 @@ def test_a_key_that_first_appears_late_is_read():
 
 
 @pytest.mark.parametrize("name", ["sentiment", "target", "category"])
-@pytest.mark.parametrize("date", ["2024-01-0{i}", "1/2/2024", "2024-01-05 10:0{i}:00"])
+@pytest.mark.parametrize(
+    "date",
+    [
+        "2024-01-0{i}",
+        "1/2/2024",
+        "2024-01-05 10:0{i}:00",
+        "Jan 1{i}, 2024",
+        "1{i} March 2024",
+        "Mon Apr 06 22:19:4{i} PDT 2009",
+    ],
+)
 def test_a_usual_name_beside_an_id_and_a_date_is_the_label(name, date):
     path = saved(mail("7{i}\t" + date + "\t{t}\t{l}", f"tweet_id\tsent\ttext\t{name}\n"))
     assert read_training_file(path, FOUND) == (MAIL_EXAMPLES, MAIL_LABELS)
+
+
+def test_a_spreadsheets_row_of_totals_is_no_example():
+    with pytest.raises(InputError, match=r":4: 'Total' seems to sum up"):
+        classification.read(saved("text,score\ngood,4.5\nbad,1\nTotal,5.5\n", "a.csv"))
+    assert len(classification.read(saved("text,label\ngood,1\nbad,0\nSum,0\n", "a.csv"))) == 3
 
 
 def test_an_empty_text_column_is_refused():

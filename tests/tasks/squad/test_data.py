@@ -91,7 +91,7 @@ def test_an_answer_without_an_offset_is_found_as_a_word_of_its_context(tmp_path,
 def test_a_table_of_questions_needs_no_offsets(tmp_path):
     (path := tmp_path / "questions.csv").write_text(
         "Context,Question,Answer\nThe cat sat on the mat.,Who sat?,The cat\n"
-        "Ann fed the dog at noon.,When did Ann feed it?,at noon\nSee [1] here.,What?,[1]\n"
+        "Ann fed the dog at noon.,When did Ann feed it?,At  noon\nSee [1] here.,What?,[1]\n"
     )
     assert [each.answers for each in squad.read(path, for_training=True)] == [
         (Answer("The cat", 0),),

@@ -227,6 +227,10 @@ def _read(
     columns = Columns(text_names, label_names, None if table.header else table.width)
     if not needs_labels:
         return examples, None, columns
+    line, last = label_rows[-1]
+    is_summary = examples[-1].text.casefold().rstrip(":") in ("total", "totals", "grand total", "sum")
+    if is_summary and all(cells != last for _, cells in label_rows[:-1]):
+        raise InputError(f"{table.path}:{line}: {examples[-1].text!r} seems to sum up the rows. Remove it.")
     labels = _label_cells(table, label_rows, label_names, trained_on.is_one_hot if trained_on else None)
     return examples, labels, dataclasses.replace(columns, is_one_hot=labels.is_one_hot)
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from xlnet.data_utils.io.corpus import find_files
 from xlnet.data_utils.io.tables import ReadOptions, read_table
-from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import column_key
 from xlnet.errors import InputError
 from xlnet.settings import Settings, same_as, setting
@@ -42,7 +41,7 @@ class TrecFiles(Settings):
 
 def read_ranking_set(path: str, trec: TrecFiles) -> RankingSet:
     """Reads a WikiQA file, or a TREC run with the texts and judgments in the files that `trec` names."""
-    opening = (column_key(line) for _, line in itertools.islice(read_lines(path, trec.encoding), 20))
+    opening = (column_key(line) for _, line in itertools.islice(trec_files.lines_of(path, trec.encoding), 20))
     if not any("questionid" in line for line in opening):
         return _read_trec(path, trec)
     if trec != TrecFiles(encoding=trec.encoding):

@@ -97,7 +97,7 @@ def _columns(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yields each line's fields. BEIR's `headed_layout` needs its header, lest a missing field be taken for it."""
     is_first = True
-    for line, text in _lines(path, encoding):
+    for line, text in lines_of(path, encoding):
         if not (cells := text.split()) or text.startswith("#"):
             continue
         is_header = is_first and column_key(cells[0]) in _HEADINGS
@@ -114,7 +114,7 @@ def _columns(
         raise InputError(f"{path} is empty. Give lines of {layout}.")
 
 
-def _lines(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
+def lines_of(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
     """Returns a file's lines, or a table's header and rows as such."""
     if not is_named_as_table(path) or values.suffix_of(path) == "tsv":
         return read_lines(path, encoding)

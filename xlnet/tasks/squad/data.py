@@ -88,7 +88,7 @@ def read(
     rows = read_records(path, encoding, _ROLES, MAX_JSON_CHARACTERS)
     questions = _questions(path, rows, needs_ids=not for_training, labelled=labelled or for_training)
     if not questions:
-        raise InputError(f"{path} holds no question. Give SQuAD's JSON, or a question a line.")
+        raise InputError(f"{path} holds no question. Give SQuAD's JSON, or a question a row.")
     data += trainable(path, questions) if for_training else questions
     unanswerable = sum(question.answers == () for question in data)
     log.info(f"{path}: {len(data):,} questions, of which {unanswerable:,} are unanswerable.")
@@ -189,7 +189,8 @@ def _flatten(rows: Iterable[PlacedRow], levels: Sequence[str] = _LEVELS) -> Iter
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the values by their role. Of two names for one, the role's own wins."""
-    fields = {_ROLES.get(column_key(str(name)), name): value for name, value in row.items()} | dict(row)
+    fields = {_ROLES.get(column_key(str(name)), name): value for name, value in row.items()}
+    fields |= {role: row[role] for role in _FIELD_NAMES if role in row}
     return {"answers": row.get("text"), **fields} if "answer_start" in fields else fields
 
 
@@ -238,11 +239,13 @@ def _answer_objects(record: Mapping[str, Any], place: str) -> list[dict[str, Any
 
 def _at_nearest_place(answer: Answer, context: str) -> Answer:
     text, start = answer
-    if start is None:
-        as_word = re.search(rf"(?<!\w){re.escape(text)}(?!\w)", context)
-        start = as_word.start() if as_word else 0
+    if start is None:  # it was typed, so its spacing and case may differ
+        words = r"\s+".join(map(re.escape, text.split()))
+        patterns = (rf"(?<!\w){words}(?!\w)", rf"(?i)(?<!\w){words}(?!\w)", words)
+        found = next(filter(None, (re.search(pattern, context) for pattern in patterns)), None)
+        return Answer(found[0], found.start()) if found else answer
     if context.startswith(text, start):
-        return Answer(text, start)
+        return answer
     places = [at for at in (context.rfind(text, 0, start + len(text)), context.find(text, start)) if at >= 0]
     return Answer(text, min(places, key=lambda at: abs(at - start), default=None))
 
