@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from xlnet import files
 from xlnet.data_utils.io.columns import TEXT_NAMES, USUAL_NAMES, as_text, choose_columns
 from xlnet.data_utils.io.tables import TABLE_SUFFIXES, ReadOptions, read_table, suffix_of
-from xlnet.data_utils.io.text_files import FilePart, Lines, files_under, read_json_lines, read_lines
-from xlnet.data_utils.io.values import JSON_SUFFIXES, SPREADSHEET_SUFFIXES
+from xlnet.data_utils.io.text_files import FilePart, Lines, files_under, read_lines
+from xlnet.data_utils.io.values import BINARY_SUFFIXES, JSON_SUFFIXES, check_object, json_lines
 from xlnet.errors import InputError
 from xlnet.symbols import EOP_ID, SYMBOLS
 
@@ -51,10 +51,7 @@ def find_files(input_glob: str, encoding: str | None = None) -> list[str]:
     for path in paths:
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is a pipe or a device, and a corpus is read twice. Save it as a file.")
-    if not any(
-        suffix_of(path) in ("parquet", *SPREADSHEET_SUFFIXES) or _first_lines(path, encoding)
-        for path in paths
-    ):
+    if not any(suffix_of(path) in BINARY_SUFFIXES or _first_lines(path, encoding) for path in paths):
         raise InputError(f"the corpus {input_glob!r} is empty: no file of it holds text. Give one that does.")
     return paths
 
@@ -202,7 +199,8 @@ def _is_json(path: str, options: ReadOptions) -> bool:
 
 
 def _json_articles(part: FilePart, options: ReadOptions) -> Iterator[tuple[str, str]]:
-    for number, record in read_json_lines(part, options.encoding):
+    for number, value in json_lines(read_lines(part, options.encoding), part.path):
+        record = check_object(value, f"{part.path}:{number}")
         if not isinstance(text := record.get(field := options.text_column or "text", ()), str | None):
             found = f"is {text!r:.40}" if field in record else f"isn't among the fields {list(record)[:10]}"
             raise InputError(

@@ -32,9 +32,13 @@ class Dialect:
     separator: str
     is_quoted: bool
     encoding: str | None = None
+    sheet: Sequence[Row] | None = None  # a workbook's rows, which need no splitting
 
     def split(self, *, strict: bool = True) -> Iterator[Row]:
         """Yields the rows as they stand. An empty line has no cells."""
+        if self.sheet is not None:
+            yield from self.sheet
+            return
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         lines = (line + "\n" for _, line in read_lines(self.path, self.encoding))
         style: Any = {"delimiter": self.separator, "quotechar": '"' if self.is_quoted else None}

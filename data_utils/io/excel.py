@@ -1,15 +1,13 @@
 """Reads an Excel workbook's sheet as the rows of text that a CSV of it would have."""
 
-import dataclasses
 import logging
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
 from typing import Any
 
 from xlnet import files
-from xlnet.data_utils.io.delimited import MAX_TITLE_ROWS, Dialect, Row
+from xlnet.data_utils.io.delimited import MAX_TITLE_ROWS, Row
 from xlnet.data_utils.io.text_files import MAX_EXPANSION, open_binary
 from xlnet.data_utils.io.values import column_key
 from xlnet.errors import InputError
@@ -19,17 +17,10 @@ logger = logging.getLogger(__name__)
 
 MAX_CELLS = 30_000_000  # empty ones count too
 _HARMLESS_BYTES = 1 << 24
+_STORED_CR = re.compile("(_x000D_)+\n?")
 
 
-@dataclasses.dataclass(frozen=True)
-class Sheet(Dialect):
-    content: tuple[Row, ...] = ()
-
-    def split(self, *, strict: bool = True) -> Iterator[Row]:
-        return iter(self.content)
-
-
-def read_sheet(path: str, keys: set[str]) -> Sheet:
+def read_sheet(path: str, keys: set[str]) -> list[Row]:
     """Returns the only visible sheet that isn't empty or, of several, the only one with a usual name at its top."""
     sheets = _sheets(path)
     tops = {name: [cell for _, row in sheets[name][:MAX_TITLE_ROWS] for cell in row] for name in sheets}
@@ -38,10 +29,10 @@ def read_sheet(path: str, keys: set[str]) -> Sheet:
         raise InputError(f"{path} has the sheets {[*sheets]!r:.200}. Hide or delete all but the one to read.")
     if len(sheets) > 1:
         logger.warning("%s: of the sheets %.200r, only %r is read.", path, [*sheets], chosen[0])
-    return Sheet(path, "\t", False, content=sheets[chosen[0]] if chosen else ())
+    return sheets[chosen[0]] if chosen else []
 
 
-def _sheets(path: str) -> dict[str, tuple[Row, ...]]:
+def _sheets(path: str) -> dict[str, list[Row]]:
     openpyxl = required("openpyxl")
     with open_binary(path) as stream, warnings.catch_warnings(action="ignore"):  # they speak of styles
         try:
@@ -54,26 +45,17 @@ def _sheets(path: str) -> dict[str, tuple[Row, ...]]:
         except (InputError, MemoryError):
             raise
         except Exception as error:  # the archive, the XML and each kind of cell have errors of their own
-            raise InputError(
-                f"{path} is no valid Excel workbook ({error!s:.100}). Save it again as .xlsx, without a password."
-            ) from None
+            raise InputError(f"{path} is no plain .xlsx file ({error!s:.100}). Save it as one.") from None
 
 
-def _rows(sheet: Any, path: str) -> tuple[Row, ...]:
-    """Returns the rows from the first that isn't empty, without the empty columns at either side."""
+def _rows(sheet: Any, path: str) -> list[Row]:
     sheet.reset_dimensions()  # some programs state too few rows
-    rows, used, widest = list[Row](), set[int](), 10
+    rows, width = list[Row](), 10
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if line * (widest := max(widest, len(values))) > MAX_CELLS:
+        if line * (width := max(width, len(values))) > MAX_CELLS:
             raise InputError(f"{path}:{line}: the sheet spans over {MAX_CELLS:,} cells. Save it as CSV.")
-        cells = [*map(_text, values)]
-        used.update(index for index, cell in enumerate(cells) if cell)
-        if used:
-            rows.append((line, cells if any(cells) else []))
-    left, right = min(used, default=0), max(used, default=0) + 1
-    return tuple((line, cells and (cells + [""] * right)[left:right]) for line, cells in rows)
-
-
-def _text(value: Any) -> str:
-    text = "" if value is None else str(value)
-    return re.sub("(_x000D_)+\n?", "\n", text).strip()  # as Excel stores a carriage return
+        cells = ["" if value is None else _STORED_CR.sub("\n", str(value)).strip() for value in values]
+        if rows or any(cells):
+            rows.append((line, cells))
+    left = min((at for _, cells in rows for at, cell in enumerate(cells) if cell), default=0)
+    return [(line, (cells + [""] * width)[left:width] if any(cells) else []) for line, cells in rows]

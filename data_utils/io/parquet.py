@@ -19,18 +19,18 @@ def read_parquet(path: str) -> Iterator[dict[str, Any]]:
     for part in _parts(path):
         pairs = _PARTITION.findall(part.removeprefix(path))
         shared = {name: None if "__HIVE_DEFAULT" in cell else unquote(cell) for name, cell in pairs}
-        with _opened(part) as (file, features):
-            own = sorted([*file.schema_arrow.names, *shared])
-            if own != (columns := columns or own):
-                raise InputError(f"{part} has the columns {own!r:.200}, not {columns!r:.200}. Move it away.")
-            for batch in file.iter_batches(256):
-                yield from (shared | _with_names(row, features) for row in batch.to_pylist())
+        with _opened(part) as (file, classes):
+            found = sorted([*file.schema_arrow.names, *shared])
+            if found != (columns := columns or found):
+                raise InputError(f"{part} has the columns {found!r:.200}, not {columns!r:.200}. Move it.")
+            for row in (row for batch in file.iter_batches(256) for row in batch.to_pylist()):
+                yield shared | row | {column: _named(row[column], own) for column, own in classes.items()}
 
 
 def class_names(path: str) -> dict[str, list[str]]:
     """Returns the names of each ClassLabel column, in their order."""
-    with _opened(_parts(path)[0]) as (_, features):
-        return {column: names for column, feature in features.items() if (names := _names(feature))}
+    with _opened(_parts(path)[0]) as (_, classes):
+        return classes
 
 
 def _parts(path: str) -> list[str]:
@@ -43,15 +43,15 @@ def _parts(path: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Gives the file, and the `features` that `datasets` wrote if they name any class."""
+def _opened(path: str) -> Iterator[tuple[Any, dict[str, list[str]]]]:
     import pyarrow.parquet  # slow to import
 
     with open_binary(path) as stream:
         try:
             file = pyarrow.parquet.ParquetFile(stream)
             about = (file.schema_arrow.metadata or {}).get(b"huggingface", b"")
-            yield file, dict(json.loads(about)["info"]["features"]) if b"ClassLabel" in about else {}
+            features = dict(json.loads(about)["info"]["features"]) if b"ClassLabel" in about else {}
+            yield file, {name: own for name in file.schema_arrow.names if (own := _names(features.get(name)))}
         except InputError:
             raise
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
@@ -67,16 +67,9 @@ def _names(feature: Any) -> list[str]:
     return []
 
 
-def _with_names(value: Any, feature: Any) -> Any:
-    match feature, value:
-        case ([inner] | {"_type": str(), "feature": inner}, _):
-            return _with_names(value, inner)
-        case {"_type": "ClassLabel", "names": list(names)}, int():
-            if not -1 <= value < len(names):
-                raise ValueError(f"it names {len(names)} classes, but holds the label {value}")
-            return None if value == -1 else str(names[value])
-        case dict(), list():
-            return [_with_names(each, feature) for each in value]
-        case dict(), dict() if feature:
-            return {key: _with_names(each, feature.get(key)) for key, each in value.items()}
-    return value
+def _named(value: Any, names: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_named(each, names) for each in value]
+    if value is not None and not -1 <= value < len(names):
+        raise ValueError(f"it names {len(names)} classes, but holds the label {value}")
+    return None if value in (None, -1) else names[value]

@@ -8,29 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from xlnet.data_utils.io import delimited, excel, parquet
-from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS
-from xlnet.data_utils.io.values import (
-    EXCEL_SUFFIXES,
-    JSON_SUFFIXES,
-    SPREADSHEET_SUFFIXES,
-    PlacedRow,
-    check_object,
-    column_key,
-    first_line,
-    holds_values,
-    is_parquet,
-    read_rows,
-    read_values,
-    suffix_of,
-)
+from xlnet.data_utils.io import delimited, excel, parquet, values
+from xlnet.data_utils.io.values import PlacedRow, check_object, column_key, is_parquet, read_values, suffix_of
 from xlnet.errors import InputError
 from xlnet.settings import setting
 
 logger = logging.getLogger(__name__)
 
 MAX_COLUMNS, MAX_LINES, MAX_CHARACTERS = 20_000, 10_000_000, 2_000_000_000
-TABLE_SUFFIXES = ("csv", "tsv", "parquet", *SPREADSHEET_SUFFIXES)
+TABLE_SUFFIXES = ("csv", "tsv", *values.BINARY_SUFFIXES)
 
 Row = tuple[int, list[Any]]  # its line from 1, and its cells, with None for a missing value
 
@@ -131,7 +117,7 @@ def read_table(
     """Opens a file or a DataFrame. `names` mark a header. With `needs_columns`, even a .txt is split."""
     if is_data_frame(source):
         return _frame_table(source)
-    if holds_values(source, options.encoding):
+    if values.holds_values(source, options.encoding):
         return _object_table(source, options.encoding)
     given = (options.text_column, options.text_b_column, options.label_column, options.id_column)
     names = [*names, *filter(None, ",".join(filter(None, given)).split(","))]
@@ -139,16 +125,13 @@ def read_table(
 
 
 def is_named_as_table(path: str) -> bool:
-    return suffix_of(path) in (*TABLE_SUFFIXES, *JSON_SUFFIXES) or is_parquet(path)
+    return suffix_of(path) in (*TABLE_SUFFIXES, *values.JSON_SUFFIXES) or is_parquet(path)
 
 
-def read_records(
-    path: str, encoding: str | None, names: Collection[str] = (), longest: int = MAX_LINE_CHARACTERS
-) -> Iterator[PlacedRow]:
+def read_records(path: str, encoding: str | None, names: Collection[str] = ()) -> Iterator[PlacedRow]:
     """Yields the rows of any format by the names of their columns, which a header gives. An empty cell is None."""
-    is_sheet = suffix_of(path) in SPREADSHEET_SUFFIXES
-    if holds_values(path, encoding) or (not is_sheet and first_line(path, encoding).lstrip()[:1] in "[{"):
-        yield from read_rows(path, encoding, longest)
+    if values.holds_values(path, encoding) or suffix_of(path) not in TABLE_SUFFIXES:
+        yield from values.read_rows(path, encoding, values.MAX_JSON_CHARACTERS)
         return
     table = read_table(path, ReadOptions(header=True, encoding=encoding), names, needs_columns=True)
     columns = {name: index for name in table.names if name and (index := table.find(name)) is not None}
@@ -182,12 +165,8 @@ def _object_table(path: str, encoding: str | None) -> Table:
 
 def _dialect(path: str, options: ReadOptions, keys: set[str], needs_columns: bool) -> delimited.Dialect:
     suffix, quoted = suffix_of(path), options.quoted
-    if suffix in EXCEL_SUFFIXES:
-        return excel.read_sheet(path, keys)
-    if suffix in SPREADSHEET_SUFFIXES:
-        raise InputError(
-            f'{path} is a kind of spreadsheet that isn\'t read. Save it as .xlsx or "CSV UTF-8".'
-        )
+    if suffix in values.SPREADSHEET_SUFFIXES:
+        return delimited.Dialect(path, "\t", False, sheet=excel.read_sheet(path, keys))
     may_be_lines = not (needs_columns or options.header or suffix == "csv")
     separator = delimited.find_separator(path, options.encoding, keys, may_be_lines=may_be_lines)
     if quoted is None and (separator != delimited.WHOLE_LINES or suffix in TABLE_SUFFIXES):
@@ -198,7 +177,7 @@ def _dialect(path: str, options: ReadOptions, keys: set[str], needs_columns: boo
 def _delimited_table(path: str, options: ReadOptions, names: Collection[str], needs_columns: bool) -> Table:
     keys = {column_key(name) for name in names if not name.isdigit()}
     dialect = _dialect(path, options, keys, needs_columns)
-    separator = None if isinstance(dialect, excel.Sheet) else dialect.separator
+    separator = None if dialect.sheet else dialect.separator
     is_plain = separator == delimited.WHOLE_LINES and suffix_of(path) not in TABLE_SUFFIXES
     if not (sample := dialect.sample()):
         raise InputError(f"{path} is empty. Give a file with an example a row.")

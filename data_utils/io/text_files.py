@@ -20,9 +20,6 @@ MAX_EXPANSION = 200
 
 _ASCII_BASED = re.compile("utf-8|ascii|iso8859|cp125|mac-|koi8|euc|gb|big5|shift_jis")
 _IF_NOT_TEXT = "If it is a zip archive or an Office, PDF or Parquet file, save it as plain text."
-_JSON_LINES = (
-    "JSON Lines has one complete {...} object on each line (in pandas, orient='records', lines=True)."
-)
 
 Lines = Iterator[tuple[int, str]]  # each one's number from 1, and its text without the ending
 
@@ -105,7 +102,6 @@ def decode_lines(
     encoding: str | None = None,
     longest: int = MAX_LINE_CHARACTERS,
     lines_before: int | None = None,
-    *,
     cr_ends: bool = False,
 ) -> Lines:
     """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`.
@@ -157,20 +153,6 @@ def decode_lines(
         raise InputError(
             f"{name}:{number + 1}: the file is damaged or cut short ({error}). Copy or compress it again."
         ) from None
-
-
-def read_json_lines(
-    file: str | FilePart, encoding: str | None = None
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Streams (line number, object) for each line that isn't blank."""
-    path = file.path if isinstance(file, FilePart) else file
-    for number, line in read_lines(file, encoding):
-        if not line.strip():
-            continue
-        value = files.parse_json(line, path, number, _JSON_LINES)
-        if not isinstance(value, dict):
-            raise InputError(f"{path}:{number}: {line[:40]!r} is not an object. {_JSON_LINES}")
-        yield number, value
 
 
 def _decompressed(stream: io.BufferedReader) -> Any:

@@ -9,17 +9,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from xlnet import files
 from xlnet.data_utils.io.parquet import read_parquet
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
 from xlnet.data_utils.tokenizer import find_surrogate
 from xlnet.errors import InputError
+from xlnet.files import is_folder, parse_json
 
 JSON_SUFFIXES = ("json", "jsonl", "ndjson")
-EXCEL_SUFFIXES = ("xlsx", "xlsm")
-SPREADSHEET_SUFFIXES = (*EXCEL_SUFFIXES, "xls", "xlsb", "ods", "numbers")
+SPREADSHEET_SUFFIXES = ("xls", "xlsx", "xlsm", "xlsb", "ods", "numbers")
+BINARY_SUFFIXES = ("parquet", *SPREADSHEET_SUFFIXES)
 MAX_JSON_CHARACTERS = 1 << 30  # of a file that is one value; SQuAD 2.0 has 42 million
-_REMEDY = "Give one JSON value, or an object on each line."
+_REMEDY = "JSON Lines has one complete {...} object on each line, and any other JSON file one value."
 _BRACKETS = re.compile(r"[\[({].{0,100000}[\])}]|set\(\)", re.DOTALL)
 _LITERAL = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|-?\d[\d.e+-]*|True|False"""
 _NUMPY = re.compile(rf"""({_LITERAL})(\s+(?=['"\dTF-]))?|\b(?:array|np\.\w+)(?=\()|,\s*dtype=[^)]*""")
@@ -38,19 +38,19 @@ def column_key(name: str) -> str:
 
 
 def first_line(path: str, encoding: str | None) -> str:
-    return next((line for _, line in read_lines(path, encoding) if line.strip()), "")
+    lines = () if suffix_of(path) in BINARY_SUFFIXES else read_lines(path, encoding)
+    return next((line for _, line in lines if line.strip()), "")
 
 
 def is_parquet(path: str) -> bool:
-    return suffix_of(path) == "parquet" or files.is_folder(path)
+    return suffix_of(path) == "parquet" or is_folder(path)
 
 
 def holds_values(path: str, encoding: str | None) -> bool:
     """Returns whether a path is for `read_values`: by its suffix, as a folder, or since it opens with a JSON object."""
     if suffix_of(path) in JSON_SUFFIXES or is_parquet(path):
         return True
-    is_text = suffix_of(path) not in SPREADSHEET_SUFFIXES
-    return is_text and bool(re.match(r'\s*\{\s*"[^"]*"\s*:', first_line(path, encoding)))
+    return bool(re.match(r'\s*\{\s*"[^"]*"\s*:', first_line(path, encoding)))
 
 
 def read_values(
@@ -63,14 +63,16 @@ def read_values(
     longest = MAX_JSON_CHARACTERS if suffix_of(path) == "json" else longest
     lines = itertools.dropwhile(lambda each: not each[1].strip(), read_lines(path, encoding, longest))
     start, first = next(lines, (0, ""))
-    second = next((each for each in lines if each[1].strip()), None) if _is_object(first) else None
-    if second:
-        for number, line in itertools.chain([(start, first), second], lines):
-            if line.strip():
-                yield number, files.parse_json(line, path, number, _REMEDY)
+    lines_again = itertools.chain([(start, first)], lines)
+    if first.lstrip().startswith("{") and first.rstrip().endswith("}"):
+        yield from ((line, row) for line, value in json_lines(lines_again, path) for row in _rows_in(value))
     elif first:
-        content = _joined(itertools.chain([(start, first)], lines), path)
-        yield from enumerate(_rows_in(files.parse_json(content, path, start, _REMEDY)), 1)
+        value = parse_json(_joined(lines_again, path), path, start, _REMEDY)
+        yield from enumerate(value if isinstance(value, list) else _rows_in(value), 1)
+
+
+def json_lines(lines: Iterable[tuple[int, str]], path: str) -> Iterator[tuple[int, Any]]:
+    return ((number, parse_json(line, path, number, _REMEDY)) for number, line in lines if line.strip())
 
 
 def read_rows(path: str, encoding: str | None, longest: int = MAX_LINE_CHARACTERS) -> Iterator[PlacedRow]:
@@ -110,25 +112,15 @@ def _literal(text: str) -> Any:
     return text
 
 
-def _is_object(line: str) -> bool:
-    return line.lstrip().startswith("{") and line.rstrip().endswith("}")
-
-
 def _rows_in(value: Any) -> list[Any]:
-    """Returns the rows of a JSON file in any layout of pandas' `to_json` that names the columns."""
+    """Returns the rows under "data", those of pandas' default layout by columns, or else the value as one row."""
     match value:
-        case {"columns": list(names), "data": list(rows)} if all(
-            isinstance(row, list) and len(row) == len(names) for row in rows
-        ):
-            return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-        case {"data": list(rows)} if value.keys() <= {"data", "schema"}:
-            return rows
-        case dict() if value and all(isinstance(each, dict) for each in value.values()):
+        case {"data": [dict(), *_]} if value.keys() <= {"data", "schema"}:
+            return value["data"]
+        case dict() if all(isinstance(each, dict) and "".join(each).isdigit() for each in value.values()):
             index = dict.fromkeys(itertools.chain(*value.values()))
-            if all(map(str.isdigit, index)):
-                return [{name: column.get(key) for name, column in value.items()} for key in index]
-            return [*value.values()] if all(map(str.isdigit, value)) else [value]
-    return value if isinstance(value, list) else [value]
+            return [{name: column.get(key) for name, column in value.items()} for key in index] or [value]
+    return [value]
 
 
 def _joined(lines: Iterable[tuple[int, str]], path: str) -> str:

@@ -38,7 +38,7 @@ def test_a_run_trains_scores_and_predicts_each_target(tmp_path, pretrained, xlne
         label_column="cohesion,syntax",
         validation_split=0.3,
         train_steps=20,
-        train_batch_size=4,
+        train_batch_size=8,
         learning_rate=0.01,
         max_seq_length=16,
     )
@@ -58,7 +58,7 @@ def test_a_head_without_stored_names_gets_numbered_ones(tmp_path):
     content = json.loads(config.read_text())
     content["task"] = {name: content["task"][name] for name in ("kind", "head", "problem")}
     config.write_text(json.dumps(content))
-    assert xlnet.load(tmp_path).task.labels == Labels("regression", ("0", "1"))
+    assert [*xlnet.load(tmp_path).predict("The cat sat.").label] == ["0", "1"]
 
 
 @pytest.mark.slow

@@ -20,9 +20,7 @@ WRITERS = {
     "a.csv": pd.DataFrame.to_csv,
     "a.tsv": functools.partial(pd.DataFrame.to_csv, sep="\t", index=False),
     "a.jsonl": _json(orient="records", lines=True),
-    **{
-        f"{orient}.json": _json(orient=orient) for orient in ("records", "columns", "index", "split", "table")
-    },
+    **{f"{orient}.json": _json(orient=orient) for orient in ("records", "columns", "table")},
     "a.parquet": pd.DataFrame.to_parquet,
     "folder": _parquet_folder,
     "a.xlsx": pd.DataFrame.to_excel,

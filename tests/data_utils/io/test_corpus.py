@@ -69,6 +69,7 @@ def test_real_corpora(shared, name, corpus_format, documents):
     ("text", "message"),
     [
         ('{"text": "a"}\n{"body": "b"}', r":2: .*\[\'body\'\]"),
+        ('{"text": "a"}\n[1]', ":2: .*object"),
         ('{"text": 5}', ":1: .*is 5"),
         ('{"text": "\\ud83d"}', r":1: .*\\ud83d"),
         ('{"text": "a', ":1: .*JSON"),

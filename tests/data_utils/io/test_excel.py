@@ -31,7 +31,7 @@ def test_a_table_may_stand_anywhere_on_its_sheet(tmp_path, rows):
 
 
 def test_an_empty_cell_of_a_single_column_keeps_its_row(tmp_path):
-    path = workbook(tmp_path, data=[["text"], ["a_x000D_\nb, c"], [], [12]])
+    path = workbook(tmp_path, data=[[None, "text"], [None, "a_x000D_\nb, c"], [], [None, 12]])
     assert [each.text for each in classification.read(path, labelled=False)] == ["a\nb, c", "", "12"]
 
 

@@ -120,14 +120,12 @@ def test_a_missing_text_is_an_empty_one_for_every_reader(tmp_path, name):
     assert trec_files.read_texts([path], "abc") == {"a": "", "b": "A good film.", "c": ""}
     own = FineTuningConfig(train_file=path).read("train", None)
     assert [(row["id"], row["text"]) for row in own] == [("a", None), ("b", "A good film."), ("c", None)]
-    if not name.endswith(("split.json", "table.json", "index.json")):  # no layouts of a corpus
+    if name != "table.json":  # no layout of a corpus
         assert [line for file in find_files(path) for line in read_corpus(file)] == ["A good film.<eop>", ""]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx", "a.jsonl"])
-def test_judgments_may_be_a_table(tmp_path, name):
-    frame = pd.DataFrame({"query-id": [1, 1], "corpus-id": ["a", "b"], "score": [2, 0]})
-    assert trec_files.read_qrels(write_table(frame, tmp_path, name)) == {"1": {"a": 2, "b": 0}}
+def test_wikiqa_may_be_any_table(tmp_path, name):
     frame = pd.DataFrame(
         [{"QuestionID": "q", "Question": "Who?", "SentenceID": "d", "Sentence": "Ann.", "Label": 1}]
     )

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from xlnet import InputError, files
-from xlnet.data_utils.io.text_files import decode_lines, read_json_lines, read_lines
+from xlnet.data_utils.io.text_files import decode_lines, read_lines
+from xlnet.data_utils.io.values import read_values
 
 PATH = "ram://text_files/lines.txt"
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -115,14 +116,14 @@ def test_a_missing_file_and_a_folder_are_refused(tmp_path):
 
 
 def test_json_lines_keep_their_numbers():
-    assert read(b'{"a": 1}\n \n{"a": 2}', read_json_lines) == [(1, {"a": 1}), (3, {"a": 2})]
+    assert read(b'{"a": 1}\n \n{"a": 2}', read_values) == [(1, {"a": 1}), (3, {"a": 2})]
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [(b'{"a": ', "broken JSON"), (b"[1]", "is not an object"), (b"[" * 100_000, "nested too deeply")],
-    ids=["broken", "list", "deep"],
+    [(b'{"a": ', "broken JSON"), (b"[" * 100_000, "nested too deeply")],
+    ids=["broken", "deep"],
 )
 def test_a_bad_json_line_is_named(line, message):
     with pytest.raises(InputError, match=f":2: .*{message}"):
-        read(b"{}\n" + line, read_json_lines)
+        read(b"{}\n" + line, read_values)

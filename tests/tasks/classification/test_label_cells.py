@@ -113,7 +113,7 @@ def test_several_columns_of_amounts_are_several_targets(tmp_path):
     path.write_text("syntax,text,cohesion\n1,Rain fell,0\n")
     for options in ({}, {"label_column": "syntax,cohesion"}):
         assert [each.label for each in classification.read(path, like=data, **options)] == [(0, 1)]
-    with pytest.raises(InputError, match=r"`label_column` a column for each.*'cohesion', 'syntax'"):
+    with pytest.raises(InputError, match=r"`label_column` must name the model's 2 target"):
         classification.read(path, like=data, label_column="syntax")
     assert (
         classification.Dataset("a b".split(), pd.DataFrame({"x": [4, 1], "y": [2, 5]})).labels.problem

@@ -80,12 +80,11 @@ def test_a_fault_is_named_with_its_file_line_and_question(tmp_path, change, comp
 
 
 @pytest.mark.parametrize(
-    "answers", [[{"text": "cat", "answer_start": "here"}], [{"text": "cat"}], {"text": "cat"}, ["cat"], "cat"]
+    "answers", [[{"text": "cat", "answer_start": "here"}], [{"text": "cat"}], ["cat"], "cat"]
 )
-def test_an_answer_without_an_offset_is_found_as_a_word_of_its_context(tmp_path, answers, caplog):
+def test_an_answer_without_an_offset_is_found_as_a_word_of_its_context(tmp_path, answers):
     [question] = read(tmp_path, ROW | {"context": "Scat, cat! A cat.", "answers": answers}, for_training=True)
     assert question.answers == (Answer("cat", 6),)
-    assert "occurs again; the first is taken: 'x'" in caplog.text
 
 
 def test_a_table_of_questions_needs_no_offsets(tmp_path):

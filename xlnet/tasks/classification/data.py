@@ -36,8 +36,7 @@ class Dataset:
 
     Args:
         texts: Strings or pairs of strings, or a DataFrame of them.
-        labels: For each text its class, its number or a list of its labels. Or a DataFrame with a column for each
-            label or number.
+        labels: For each text its class, its number or a list of its labels. Or a DataFrame with a column for each.
         is_regression: Whether the labels are numbers. By default, if some aren't whole.
         multi_label: Whether a text has any number of labels. By default, if they are lists.
     """
@@ -181,8 +180,6 @@ def read(
         encoding=encoding,
     )
     trained_on = getattr(like, "columns", None)
-    if isinstance(labels, Labels) and labels.problem == "regression" and labels.shape and not trained_on:
-        options = dataclasses.replace(options, label_column=label_column or ",".join(labels))
     data._texts, data._cells, data.columns = _read(path, options, labelled, is_pair, trained_on)
     data.has_ids = bool(id_column) and any(each.id is not None for each in data._texts)
     if data._cells and labels:
@@ -238,9 +235,8 @@ def _read(
 def _label_cells(
     table: Table, rows: list[tuple[int, list[Any]]], names: tuple[str, ...], were_one_hot: bool | None = None
 ) -> LabelCells:
-    has_commas = table.separator == ";"
     if len(names) > 1:
-        return LabelCells(table.path, rows, names, is_one_hot=True, has_decimal_commas=has_commas)
+        return LabelCells(table.path, rows, names, is_one_hot=True, has_decimal_commas=table.separator == ";")
     cells, classes = [(line, cell) for line, [cell] in rows], table.class_names.get(names[0], ())
     is_one_hot = not classes and are_one_hot(cells, were_one_hot=were_one_hot)
-    return LabelCells(table.path, cells, (), is_one_hot, has_commas, classes)
+    return LabelCells(table.path, cells, (), is_one_hot, table.separator == ";", classes)

@@ -7,7 +7,6 @@ import itertools
 import json
 import logging
 import re
-import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -78,9 +77,7 @@ class LabelCells:
 
     def _targets(self, labels: Labels) -> list[Any]:
         if max(len(self.columns), 1) != labels.outputs:
-            raise InputError(
-                f"{self.path}: give `label_column` a column for each number to predict: {[*labels] or 1!r:.200}."
-            )
+            raise InputError(f"{self.path}: `label_column` must name the model's {labels.outputs} target(s).")
         if not self.columns:
             return [self._number(line, self._as_known(cell, labels)) for line, cell in self.cells]
         found = [labels.find(name) for name in self.columns]
@@ -90,10 +87,7 @@ class LabelCells:
     def _infer_problem(self, allowed: Sequence[Problem]) -> Problem:
         if self.columns and "regression" in allowed:
             amounts = [as_number(str(each).replace(",", ".")) or 0 for _, row in self.cells for each in row]
-            if (
-                any(each % 1 for each in amounts)
-                or statistics.fmean(each not in (0, 1) for each in amounts) > 0.5
-            ):
+            if any(n % 1 for n in amounts) or sum(n not in (0, 1) for n in amounts) > len(amounts) / 2:
                 return "regression"
         texts = [(self._text(line, cell), line) for line, cell in self.cells if _as_list(cell) is None]
         if len(texts) < len(self.cells):
@@ -231,9 +225,8 @@ def are_one_hot(cells: list[tuple[int, Any]], *, were_one_hot: bool | None = Non
 
 def _is_scale(numbers: list[float]) -> bool:
     """Returns whether sorted numbers are halves or quarters, lie within 1 of 0, or lie closely around whole ones."""
-    is_close = all(high - low <= 1 for low, high in itertools.pairwise(numbers))
-    are_whole = [number.is_integer() for number in numbers]
-    return not any(n % 0.25 for n in numbers) or max(map(abs, numbers)) <= 1 or (is_close and any(are_whole))
+    is_close = any(n % 1 == 0 for n in numbers) and all(b - a <= 1 for a, b in itertools.pairwise(numbers))
+    return not any(n % 0.25 for n in numbers) or max(map(abs, numbers)) <= 1 or is_close
 
 
 def _are_word_tags(names: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """Multiple-choice questions, from RACE's folders (Lai et al. 2017) or a user's table."""
 
-import itertools
 import logging
 import os
 import re
@@ -33,7 +32,7 @@ FIELD_NAMES = {
     "level": ("level",),
 }
 _ROLES = {column_key(name): role for role, names in FIELD_NAMES.items() for name in names}
-_OPTION = re.compile(r"(?:option|choice|ending|answer)([a-z]|\d\d?)|([a-z])")  # as the name of a column
+_OPTION = re.compile(r"(option|choice|ending|answer)([a-j]|\d+)|[a-j]")  # as the name of a column
 _RACE_ID = re.compile(rf"({'|'.join(LEVELS)})\d+\.txt")
 
 Fields = Mapping[str, Any]  # an object's values, under the keys of FIELD_NAMES
@@ -196,17 +195,13 @@ def _flatten(source: str, rows: Iterable[PlacedRow], labelled: bool) -> Iterator
 
 def _with_options(row: Mapping[str, Any]) -> Mapping[str, Any]:
     """Gathers options that have a column each, such as A and B, or option1 and option2. The last may be empty."""
-    found = {name: _OPTION.fullmatch(column_key(name)) for name in row}
-    columns = {(match[1] or match[2]).upper(): name for name, match in found.items() if match}
-    if len(columns) < 2 or "options" in map(_ROLES.get, map(column_key, row)):
+    names = [name for name in row if _OPTION.fullmatch(column_key(name))]
+    names.sort(key=lambda name: (len(column_key(name)), column_key(name)))
+    if len(names) < 2 or "options" in map(_ROLES.get, map(column_key, row)):
         return row
-    for marks in (LETTERS, map(str, range(100)), map(str, range(1, 100))):
-        if len(names := [columns[mark] for mark in itertools.takewhile(columns.__contains__, marks)]) > 1:
-            options = [row[name] for name in names]
-            while options and options[-1] in (None, ""):
-                options.pop()
-            return {name: cell for name, cell in row.items() if name not in names} | {"options": options}
-    return row
+    last = max((at for at, name in enumerate(names, 1) if row[name] not in (None, "")), default=0)
+    options = [row[name] for name in names[:last]]
+    return {name: row[name] for name in row if name not in names} | {"options": options}
 
 
 def _fields(row: Mapping[str, Any], place: str, labelled: bool) -> Fields:
@@ -220,11 +215,7 @@ def _fields(row: Mapping[str, Any], place: str, labelled: bool) -> Fields:
     for role in ("question", "options"):
         if role not in names:
             raise InputError(f"{place}: no {role} among the fields {list(row)!r:.200}. Add one named {role}.")
-    fields = {role: row[name] for role, name in names.items()}
-    fields["options"] = options = as_collection(fields["options"])
-    if isinstance(options, list) and all(isinstance(each, list) for each in options):  # several questions
-        fields |= {role: as_collection(fields[role]) for role in fields.keys() & {"question", "answer"}}
-    return fields
+    return {role: row[name] for role, name in names.items()}
 
 
 def _unzip(fields: Fields, place: str) -> list[Fields]:
@@ -251,7 +242,7 @@ def _question(name: str, fields: Fields, place: str) -> Question:
 
 
 def _options(value: Any, place: str) -> tuple[str, ...]:
-    if isinstance(value, Mapping):
+    if isinstance(value := as_collection(value), Mapping):
         by_letter = {key.upper(): option for key, option in value.items()}
         if by_letter.keys() == set(letters := LETTERS[: len(value)]):
             value = [by_letter[letter] for letter in letters]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from xlnet.data_utils.io.corpus import find_files
 from xlnet.data_utils.io.tables import ReadOptions, read_table
-from xlnet.data_utils.io.values import column_key
+from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.values import BINARY_SUFFIXES, column_key, is_parquet, suffix_of
 from xlnet.errors import InputError
 from xlnet.settings import Settings, same_as, setting
 from xlnet.tasks.ranking import trec_files
@@ -41,8 +42,9 @@ class TrecFiles(Settings):
 
 def read_ranking_set(path: str, trec: TrecFiles) -> RankingSet:
     """Reads a WikiQA file, or a TREC run with the texts and judgments in the files that `trec` names."""
-    opening = (column_key(line) for _, line in itertools.islice(trec_files.lines_of(path, trec.encoding), 20))
-    if not any("questionid" in line for line in opening):
+    is_binary = suffix_of(path) in BINARY_SUFFIXES or is_parquet(path)
+    opening = () if is_binary else itertools.islice(read_lines(path, trec.encoding), 20)
+    if not (is_binary or any("questionid" in column_key(line) for _, line in opening)):
         return _read_trec(path, trec)
     if trec != TrecFiles(encoding=trec.encoding):
         log.warning("%s holds its own texts and labels; the settings for TREC files don't apply to it.", path)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.data_utils.io import values
-from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table, read_table
+from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
 from xlnet.data_utils.io.tsv import as_number
 from xlnet.data_utils.io.values import check_object, check_text, column_key
@@ -97,7 +97,7 @@ def _columns(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yields each line's fields. BEIR's `headed_layout` needs its header, lest a missing field be taken for it."""
     is_first = True
-    for line, text in lines_of(path, encoding):
+    for line, text in read_lines(path, encoding):
         if not (cells := text.split()) or text.startswith("#"):
             continue
         is_header = is_first and column_key(cells[0]) in _HEADINGS
@@ -114,23 +114,13 @@ def _columns(
         raise InputError(f"{path} is empty. Give lines of {layout}.")
 
 
-def lines_of(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:
-    """Returns a file's lines, or a table's header and rows as such."""
-    if not is_named_as_table(path) or values.suffix_of(path) == "tsv":
-        return read_lines(path, encoding)
-    table = read_table(path, ReadOptions(encoding=encoding, header=True), _HEADINGS)
-    kept = [index for index, name in enumerate(table.names) if name]  # not pandas' index
-    rows = itertools.chain([(1, [*table.names])], table)
-    return ((line, " ".join(str(cells[i]) for i in kept if cells[i] is not None)) for line, cells in rows)
-
-
 def _entries(path: str, encoding: str | None) -> Iterator[tuple[int, str, str]]:
     if values.holds_values(path, encoding):
         return (_from_fields(record, path, line) for line, record in values.read_values(path, encoding))
-    is_table = values.suffix_of(path) in ("csv", *values.SPREADSHEET_SUFFIXES)
-    first = "" if is_table else values.first_line(path, encoding)
+    first = values.first_line(path, encoding)
     if first.lstrip().startswith("<"):
         return _tagged_entries(path, encoding)
+    is_table = values.suffix_of(path) in ("csv", *values.SPREADSHEET_SUFFIXES)
     known = [column_key(cell.strip('"')) in _ID_KEYS + _TEXT_KEYS for cell in re.split("[\t,;|]", first)]
     if not (is_table or sum(known) > 1 or (first[:1] in "\t," and any(known))):
         return _tabbed_entries(path, encoding)

@@ -7,29 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from xlnet.data_utils.io.tables import placed_rows, read_records
-from xlnet.data_utils.io.values import (
-    MAX_JSON_CHARACTERS,
-    PlacedRow,
-    as_collection,
-    check_object,
-    check_text,
-    column_key,
-)
+from xlnet.data_utils.io.values import PlacedRow, as_collection, check_object, check_text, column_key
 from xlnet.errors import InputError
 from xlnet.tasks.splits import ListDataset
 
 log = logging.getLogger(__name__)
 
 _LEVELS = ("data", "paragraphs", "qas")
-_FIELD_NAMES = {
-    "id": ("id",),
-    "context": ("context", "passage", "paragraph"),
-    "question": ("question",),
-    "answers": ("answers", "answer", "answer_text", "answers.text"),
-    "answer_start": ("answer_start", "answers.answer_start"),
-    "is_impossible": ("is_impossible",),
-}
-_ROLES = {column_key(name): role for role, names in _FIELD_NAMES.items() for name in names}
+_FIELDS = ("id", "context", "question", "answers", "answer_start", "is_impossible")
+_ROLES = {column_key(name): name for name in _FIELDS} | {"answer": "answers", "answertext": "answers"}
 _TRUTH = {"none": None, "true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]{1,10})(\.0*)?")  # tables are exported with 4.0 or "4"
 
@@ -51,8 +37,7 @@ class Dataset(ListDataset[Question]):
 
     Args:
         rows: Dicts of `question`, `context` and, if they are known, `answers` and an `id`. The answers are
-            `[{"text": "a cat", "answer_start": 7}]` or `{"text": ["a cat"], "answer_start": [7]}`, or just
-            the text.
+            `[{"text": "a cat", "answer_start": 7}]` or `{"text": ["a cat"], "answer_start": [7]}`, or a text.
     """
 
     def __init__(self, rows: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -85,7 +70,7 @@ def read(
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
     path, data = os.path.expanduser(path), Dataset()
-    rows = read_records(path, encoding, _ROLES, MAX_JSON_CHARACTERS)
+    rows = read_records(path, encoding, _ROLES)
     questions = _questions(path, rows, needs_ids=not for_training, labelled=labelled or for_training)
     if not questions:
         raise InputError(f"{path} holds no question. Give SQuAD's JSON, or a question a row.")
@@ -135,7 +120,7 @@ def _questions(
 ) -> list[Question]:
     questions: dict[str, Question] = {}
     contexts: dict[str, str] = {}  # JSON Lines repeats them
-    misplaced, repeated, has_labels = [], [], False
+    misplaced, has_labels = [], False
     for place, row in _flatten(rows):
         number, record = len(questions) + 1, _fields(row)
         given = number if record.get("id") is None else record["id"]
@@ -153,15 +138,11 @@ def _questions(
                 raise
             written = None
         answers = written and tuple(_at_nearest_place(answer, context) for answer in written)
-        for given, found in zip(written or (), answers or (), strict=True):
-            if found.start is None or given.start not in (None, found.start):
-                misplaced.append(name)
-            elif given.start is None and context.count(given.text) > 1:
-                repeated.append(name)
+        if answers != written and any(each.start is not None for each in written or ()):
+            misplaced.append(name)
         questions[name] = Question(name, text, contexts.setdefault(context, context), answers)
         has_labels |= bool(answers or _TRUTH.get(str(record.get("is_impossible")).lower()))
     _warn_of(source, misplaced, "have an answer that is off its offset, and is moved if it is elsewhere")
-    _warn_of(source, repeated, "have no answer_start and an answer that occurs again; the first is taken")
     if not has_labels:  # empty lists throughout only keep the layout
         return [question._replace(answers=None) for question in questions.values()]
     _warn_of(source, [name for name in questions if questions[name].answers is None], "have no valid label")
@@ -169,7 +150,7 @@ def _questions(
 
 
 def _warn_of(source: str, ids: list[str], what: str) -> None:
-    if ids := [*dict.fromkeys(ids)]:
+    if ids:
         log.warning("%s: %d questions %s: %.800s.", source, len(ids), what, ", ".join(map(repr, ids[:20])))
 
 
@@ -188,10 +169,8 @@ def _flatten(rows: Iterable[PlacedRow], levels: Sequence[str] = _LEVELS) -> Iter
 
 
 def _fields(row: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the values by their role. Of two names for one, the role's own wins."""
     fields = {_ROLES.get(column_key(str(name)), name): value for name, value in row.items()}
-    fields |= {role: row[role] for role in _FIELD_NAMES if role in row}
-    return {"answers": row.get("text"), **fields} if "answer_start" in fields else fields
+    return fields | {name: row[name] for name in _FIELDS if name in row}  # exact names win
 
 
 def _answers(record: Mapping[str, Any], place: str) -> tuple[Answer, ...] | None:
@@ -221,8 +200,6 @@ def _answer_objects(record: Mapping[str, Any], place: str) -> list[dict[str, Any
             return []
         case str() | int() | float() if not re.match(r"""[\[{]+['"]""", str(answers)):
             return [{"text": answers, "answer_start": start}]
-        case {"text": str()}:
-            return [answers]
         case [str(), *_]:
             return _answer_objects({"answers": {"text": answers, "answer_start": start}}, place)
         case list() if all(isinstance(answer, dict) for answer in answers):
