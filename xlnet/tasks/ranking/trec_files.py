@@ -120,8 +120,9 @@ def _entries(path: str, encoding: str | None) -> Iterator[tuple[int, str, str]]:
     first = values.first_line(path, encoding)
     if first.lstrip().startswith("<"):
         return _tagged_entries(path, encoding)
+    is_table = values.suffix_of(path) in ("csv", *values.SPREADSHEET_SUFFIXES)
     known = [column_key(cell.strip('"')) in _ID_KEYS + _TEXT_KEYS for cell in re.split("[\t,;|]", first)]
-    if not (values.suffix_of(path) == "csv" or sum(known) > 1 or (first[:1] in "\t," and any(known))):
+    if not (is_table or sum(known) > 1 or (first[:1] in "\t," and any(known))):
         return _tabbed_entries(path, encoding)
     table = read_table(path, ReadOptions(encoding=encoding, header=True), _ID_KEYS + _TEXT_KEYS)
     keys = [column_key(name) for name in table.names]
@@ -151,7 +152,7 @@ def _from_fields(record: Any, path: str, line: int) -> tuple[int, str, str]:
     fields = {column_key(name): value for name, value in check_object(record, place).items()}
     names = [fields[key] for key in _ID_KEYS if fields.get(key) is not None]
     parts = [check_text(fields[key], place) for key in _TEXT_KEYS if fields.get(key) is not None]
-    if not (names and parts):
+    if not names or fields.keys().isdisjoint(_TEXT_KEYS):
         raise InputError(f'{place}: found {list(record)!r:.80}. Give each entry an "id" and a "text".')
     return line, check_text(names[0], place, "id"), " ".join(parts)
 
