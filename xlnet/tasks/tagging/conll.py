@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xlnet.errors import InputError
-from xlnet.tasks.tagging.entities import OUTSIDE, PREFIXED, type_of
+from xlnet.tasks.tagging.entities import OUTSIDE, is_entity_tag, type_of
 from xlnet.tasks.tagging.sentences import Sentence, from_words
 
 _NAME = r"(words?|tokens?|form|text|(\w+_)?(id|tags?|labels?)|ner|pos|upos|chunk|sentence)"
@@ -21,6 +21,12 @@ class Line(NamedTuple):
     cells: list[str]
 
 
+def _are_ids(cells: list[str]) -> bool:
+    """Those of sentences hold digits, and come in one run each."""
+    runs = [cell for cell, _ in itertools.groupby(cells)]
+    return len(set(runs)) == len(runs) < len(cells) and all(re.search(r"\d", cell) for cell in runs)
+
+
 class Columns:
     """A file's words and their columns. `lines` are all of its lines, from the first."""
 
@@ -32,6 +38,9 @@ class Columns:
         self.width = max((widths := collections.Counter(map(len, rows))), key=widths.__getitem__, default=0)
         self._last_cells = {row[-1] for row in rows[1:]}
         self.blocks = list(self._blocks())
+        if has_ids := self.width > 2 and _are_ids([line.cells[0] for line in itertools.chain(*self.blocks)]):
+            runs = (itertools.groupby(block, lambda line: line.cells[0]) for block in self.blocks)
+            self.blocks = [list(own) for each in runs for _, own in each]
         firsts = [
             [line.cells[0] for line in block if not _NO_WORD.fullmatch(line.cells[0])]
             for block in self.blocks
@@ -39,6 +48,7 @@ class Columns:
         self.is_numbered = self.width > 1 and all(
             own in ([*map(str, range(len(own)))], [*map(str, range(1, len(own) + 1))]) for own in firsts
         )
+        self._columns = range(has_ids or self.is_numbered, self.width)  # of words and tags
         if self.is_numbered:
             self.blocks = [[line for line in block if line.cells[0].isdigit()] for block in self.blocks]
 
@@ -49,7 +59,7 @@ class Columns:
             return False
         has_sentences = len(self.blocks) > 1 and max(map(len, self.blocks)) > 1
         others = range(1, self.width)
-        if self.is_numbered or any(map(self._holds_entities, others)) or (has_sentences and not others):
+        if self.is_numbered or (any(map(self._holds_entities, self._columns)) if others else has_sentences):
             return True
         if has_sentences and any(len(self._values(i)) <= min(len(lines) / 4, 100) for i in others):
             return True
@@ -68,7 +78,8 @@ class Columns:
                 raise InputError(
                     f"{self.path} has {self.width} columns, so `{name}={number}` names none. Count from 1."
                 )
-        word = word_column - 1 if word_column else int(self.is_numbered)
+        free = [i for i in self._columns if i + 1 != tag_column] or [0]
+        word = word_column - 1 if word_column else min(free, key=self._holds_entities)
         for line in itertools.chain(*self.blocks):
             if (labelled and len(line.cells) != self.width) or not any(line.cells[word : word + 1]):
                 raise InputError(
@@ -81,12 +92,11 @@ class Columns:
             )
         numbered = {str(number): name for number, name in enumerate(names) if "0" not in names}
         tag = None if not labelled else tag_column - 1 if tag_column else self._find_tags(word)
+        is_guess = tag is not None and not (word_column or tag_column or self._holds_entities(tag))
+        if tag is not None and is_guess and len(self._values(tag)) > len(self._values(word)):
+            raise InputError(f"{self.path}: column {tag + 1} varies most, as words do. Give `word_column`.")
         for block in self.blocks:
             tags = None if tag is None else [numbered.get(line.cells[tag], line.cells[tag]) for line in block]
-            if tags and not all(tags):
-                raise InputError(
-                    f"{self.path}:{block[tags.index('')].number}: the tag is missing. Write O for none."
-                )
             yield from_words(f"{self.path}:{block[0].number}", [line.cells[word] for line in block], tags)
 
     def with_tags(self, tags: Sequence[Sequence[str]]) -> str:
@@ -99,13 +109,15 @@ class Columns:
 
     def _split(self, line: str) -> list[str]:
         if self.separator == "\t":
-            return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
-        return re.split("[ \t]+", line.strip(" \t"))
+            return [cell.strip(" ") or cell[:1] for cell in line.rstrip(" \t").split("\t")]
+        cells = re.split("[ \t]+", line.strip(" \t"))
+        is_space = line[0] == " " and len(cells) == 1 and is_entity_tag(cells[0])  # a space may be a word
+        return [" ", *cells] if is_space else cells
 
     def _blocks(self) -> Iterator[list[Line]]:
         block: list[Line] = []
         for number, text in enumerate([*self.lines, ""], 1):
-            if not text.strip() or text.startswith("-DOCSTART-"):
+            if not text.strip() or "-DOCSTART-" in text:
                 yield from [block] if block else []
                 block = []
             elif block or not (self._is_comment(text) or (number == 1 and self._is_header(text))):
@@ -117,21 +129,20 @@ class Columns:
     def _is_comment(self, text: str) -> bool:
         """A sentence may begin with a word such as # or #tbt, but that line is like the others."""
         cells = self._split(text)
-        is_tag = cells[-1] in self._last_cells or cells[-1] == OUTSIDE or PREFIXED.fullmatch(cells[-1])
+        is_tag = cells[-1] in self._last_cells or is_entity_tag(cells[-1])
         is_word = len(cells) == self.width and (
             is_tag or (self.width != 2 and self.separator == "\t") or self.width == 1
         )
         return text.startswith("#") and not is_word
 
     def _values(self, column: int) -> set[str]:
-        return {line.cells[column] for block in self.blocks for line in block}
+        return {cell for block in self.blocks for line in block for cell in line.cells[column : column + 1]}
 
     def _holds_entities(self, column: int) -> bool:
-        values = self._values(column)
-        return 2 * sum(bool(PREFIXED.fullmatch(value)) or value == OUTSIDE for value in values) > len(values)
+        return 2 * sum(map(is_entity_tag, values := self._values(column))) > len(values)
 
     def _find_tags(self, word: int) -> int:
-        others = [i for i in range(int(self.is_numbered), self.width) if i != word]
+        others = [i for i in self._columns if i != word]
         varied = [i for i in others if len(self._values(i)) > 1] or others
         entities = [i for i in varied if self._holds_entities(i)] or [
             i for i in others if self._values(i) == {OUTSIDE}

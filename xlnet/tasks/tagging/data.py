@@ -1,18 +1,25 @@
 """Tagged sentences, from a file or from lists in memory."""
 
 import itertools
+import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from xlnet.data_utils.io.tables import MAX_LINES, placed_rows
+from xlnet import files
+from xlnet.data_utils.io.tables import MAX_LINES, TABLE_SUFFIXES, rows_of
 from xlnet.data_utils.io.text_files import read_lines
-from xlnet.data_utils.io.values import PlacedRow, holds_values, read_rows, suffix_of
+from xlnet.data_utils.io.values import column_key, holds_values, read_values, suffix_of
 from xlnet.errors import InputError
 from xlnet.tasks.splits import ListDataset
+from xlnet.tasks.tagging import tables
 from xlnet.tasks.tagging.conll import Columns
-from xlnet.tasks.tagging.entities import OUTSIDE, type_of
+from xlnet.tasks.tagging.entities import OUTSIDE, misfits, type_of
 from xlnet.tasks.tagging.sentences import Sentence, from_text, from_value
+from xlnet.tasks.tagging.spans import LAYOUTS, is_set_aside
+
+logger = logging.getLogger(__name__)
 
 MAX_TAGS = 10_000
 
@@ -35,7 +42,7 @@ class Dataset(ListDataset[Sentence]):
         self, rows: Iterable[Any] = (), *, labelled: bool = True, labels: Sequence[str] | None = None
     ) -> None:
         self.labels = tuple(labels or ())
-        self._add_rows(placed_rows(rows), labelled)
+        self._add_rows("input ", tables.as_sentences("input ", [*enumerate(rows_of(rows))]), labelled)
 
     def _text_and_stratum(self, example: Sentence) -> tuple[str, str]:
         return example.text, max((type_of(tag) for tag in example.tags or () if tag != OUTSIDE), default="")
@@ -45,16 +52,29 @@ class Dataset(ListDataset[Sentence]):
         part.source = None
         return part
 
-    def _add_rows(self, rows: Iterable[PlacedRow], labelled: bool) -> None:
-        self._add(from_value(place, row, labelled=labelled, names=self.labels) for place, row in rows)
+    def _add_rows(self, prefix: str, rows: list[tuple[list[int], Any]], labelled: bool) -> list[Any]:
+        kept = [(lines, row) for lines, row in rows if not (labelled and is_set_aside(row))]
+        if left_out := len(rows) - len(kept):
+            logger.warning("%s left out %d rejected, skipped or unfinished rows.", prefix.strip(), left_out)
+        sentences = (from_value(f"{prefix}{at[0]}", row, labelled, self.labels) for at, row in kept)
+        self._add(sentences, prefix, [lines for lines, _ in kept])
+        return [row for _, row in kept]
 
-    def _add(self, sentences: Iterable[Sentence]) -> None:
+    def _add(self, sentences: Iterable[Sentence], prefix: str, lines: list[list[int]]) -> None:
+        """`lines` has the line of each sentence, or of each of its words."""
         self.extend(sentences)
+        found = {tag for sentence in self for tag in sentence.tags or ()}
+        wrong = misfits(found).difference(self.labels)
+        for sentence, own in zip(self, lines, strict=True) if wrong else ():
+            for index, tag in enumerate(sentence.tags or ()):
+                if tag in wrong:
+                    raise InputError(
+                        f"{prefix}{own[min(index, len(own) - 1)]}: the tag {tag!r:.40} fits no scheme. Give each word "
+                        "the letter O or one tag such as B-PER. If this tag is meant, name all tags with `labels`."
+                    )
         if self.labels:
             check_tags(self, self.labels)
-        else:
-            found = {tag for sentence in self for tag in sentence.tags or ()}
-            self.labels = tuple(sorted(found, key=lambda tag: (tag != OUTSIDE, type_of(tag), tag)))
+        self.labels = self.labels or tuple(sorted(found, key=lambda tag: (tag != OUTSIDE, type_of(tag), tag)))
 
 
 def read(
@@ -66,37 +86,36 @@ def read(
     tag_column: int | None = None,
     encoding: str | None = None,
 ) -> Dataset:
-    """Reads CoNLL's columns, or JSON, JSON Lines or Parquet with the rows that `Dataset` takes.
+    """Reads CoNLL's columns, or a table with a word a row or with the rows that `Dataset` takes.
 
     Args:
         path: The file.
         labelled: If False, tags stay unread, and the file may hold a text a line.
         labels: As for `Dataset`. A tag of another type is then an error.
-        word_column: The words' column, counted from 1. By default the first, or the second after word numbers.
+        word_column: The words' column, counted from 1. By default it is found.
         tag_column: The tags' column. By default it is found, where it is obvious.
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
     path, data = os.path.expanduser(path), Dataset(labels=labels)
-    if suffix_of(path) == "csv":
-        raise InputError(
-            f"{path}: the tagger reads no CSV. Save it as JSON Lines, or as columns between tabs."
+    if (rows := _rows(path, encoding)) is not None:
+        prefix = f"{path}:"
+        data.source = data._add_rows(
+            prefix, tables.as_sentences(prefix, rows, word_column, tag_column), labelled
         )
-    if holds_values(path, encoding):
-        rows = list(_within_limit(read_rows(path, encoding), path))
-        data.source = [row for _, row in rows]
-        data._add_rows(rows, labelled)
     else:
         lines = [line for _, line in _within_limit(read_lines(path, encoding), path)]
         columns = Columns(path, lines)
         if not (labelled or word_column or "conll" in suffix_of(path) or columns.are_columns()):
-            data._add(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
+            data.extend(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
         elif columns.blocks:
-            data.source = columns
-            data._add(columns.sentences(word_column, tag_column, data.labels, labelled=labelled))
+            data.source, numbers = columns, [[line.number for line in block] for block in columns.blocks]
+            data._add(
+                columns.sentences(word_column, tag_column, data.labels, labelled=labelled),
+                f"{path}:",
+                numbers,
+            )
     if not any(sentence.offsets for sentence in data):
-        raise InputError(
-            f"{path} holds no word. Give a word and its tag a line, or JSON Lines with tokens and tags."
-        )
+        raise InputError(f"{path} holds no word. {LAYOUTS}")
     return data
 
 
@@ -109,6 +128,20 @@ def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact
                 raise InputError(
                     f"{sentence.place}: {word!r:.40} has the unknown tag {tag!r:.40}. Use one of {list(labels)!r:.300}."
                 )
+
+
+def _rows(path: str, encoding: str | None) -> list[tuple[int, Any]] | None:
+    """Returns None for plain lines. TSV is a table if it has a header, unless empty lines part its sentences."""
+    if files.is_folder(path) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}:
+        return tables.read_rows(path, encoding)
+    if holds_values(path, encoding):
+        return list(_within_limit(read_values(path, encoding), path))
+    text = "\n".join(line for _, line in _within_limit(read_lines(path, encoding), path)).strip()
+    names = [column_key(name.strip('"')) for name in text.partition("\n")[0].split("\t")]
+    is_tsv = suffix_of(path) == "tsv" and not re.search(r"\n\s*\n", text)
+    if {*names}.isdisjoint(tables.WORD_NAMES) or not (is_tsv or any(map(tables.ID_NAME.fullmatch, names))):
+        return None
+    return tables.read_rows(path, encoding, False if re.search(r'(?m)(^|\t)"(\t|$)', text) else None)
 
 
 def _within_limit(rows: Iterator[Any], path: str) -> Iterator[Any]:

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 OUTSIDE = "O"
-PREFIXED = re.compile(r"([BIESLU])[-_](.+)")  # IOB1, IOB2, BIOES and BILOU
+PREFIXED = re.compile(r"([BIESLUM])[-_](.+)")  # IOB1, IOB2, BIOES, BILOU and BMES
+_UNTYPED = set("BIESLUM")
+_MISSPELT = re.compile(r"[bi][-_].+|[BI][:. ].+|.+[-_][BI]|.+[,;|+ ]([BIESLUM][-_].+|O)")
 
 
 class Chunk(NamedTuple):
@@ -19,6 +21,19 @@ def type_of(tag: str) -> str:
     return match[2] if (match := PREFIXED.fullmatch(tag)) else tag
 
 
+def is_entity_tag(tag: str) -> bool:
+    return tag == OUTSIDE or bool(PREFIXED.fullmatch(tag))
+
+
+def misfits(tags: set[str]) -> set[str]:
+    """Returns the tags that fit no scheme, unless all are plain ones such as parts of speech."""
+    misspelt, prefixed = (set(filter(pattern.fullmatch, tags)) for pattern in (_MISSPELT, PREFIXED))
+    marked = prefixed | misspelt or (tags & _UNTYPED if "B" in tags else set())
+    plain = tags - marked - {OUTSIDE}
+    has_scheme = len(marked) >= len(plain) or (prefixed and OUTSIDE in tags)
+    return plain | misspelt if has_scheme else tags & {"", " "}
+
+
 def chunks(tags: Sequence[str], all_tags: Collection[str]) -> list[Chunk]:
     """Returns a sentence's entities. If `all_tags` has no O, as with parts of speech, a plain tag is one word's."""
     found: list[Chunk] = []
@@ -26,13 +41,13 @@ def chunks(tags: Sequence[str], all_tags: Collection[str]) -> list[Chunk]:
     for index, tag in enumerate(tags):
         match = PREFIXED.fullmatch(tag)
         prefix = match[1] if match else "I" if OUTSIDE in all_tags else "S"
-        if tag in ("B", "I", "E", "S") and "B" in all_tags:  # entities of no type
+        if tag in _UNTYPED and "B" in all_tags:  # entities of no type
             prefix, tag = tag, "_"
-        if tag != OUTSIDE and is_open and prefix in "IEL" and found[-1].type == type_of(tag):
+        if tag != OUTSIDE and is_open and prefix in "IMEL" and found[-1].type == type_of(tag):
             found[-1] = found[-1]._replace(last=index)
         elif tag != OUTSIDE:
             found.append(Chunk(type_of(tag), index, index))
-        is_open = tag != OUTSIDE and prefix in "BI"
+        is_open = tag != OUTSIDE and prefix in "BIM"
     return found
 
 

@@ -15,7 +15,7 @@ from xlnet.tasks.tagging.task import TaggingTask
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TaggingConfig(FineTuningConfig):
     word_column: int | None = setting(
-        None, "Counted from 1. Default: the first, or the second after word numbers.", 1
+        None, "Counted from 1. Default: the first that holds no ids or tags.", 1
     )
     tag_column: int | None = setting(
         None, "Counted from 1. Default: found, where it is obvious.", 1, essential=True

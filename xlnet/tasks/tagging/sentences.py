@@ -1,7 +1,7 @@
 """A sentence as words with their offsets, from raw text, from words, or from text with character spans."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import regex
@@ -10,6 +10,7 @@ from xlnet.data_utils.io.values import check_text
 from xlnet.data_utils.scripts import WITHOUT_SPACES
 from xlnet.errors import InputError
 from xlnet.tasks.tagging.entities import OUTSIDE
+from xlnet.tasks.tagging.spans import LAYOUTS, SPAN_KEYS, Span, from_label_studio, spans_of
 
 # Python's `regex` and RE2 read these alike. In a script without spaces, each character is a word.
 _LETTER = rf"(?:[^\P{{L}}{WITHOUT_SPACES.pattern[1:-1]}]|[\p{{N}}\p{{M}}_])"
@@ -20,8 +21,7 @@ WORD_PATTERN = (
     rf"|{_LETTER}+(?:[.,][0-9]{_LETTER}*|{_APOSTROPHE}(?:[a-rt-zA-Z]{_LETTER}*|s{_LETTER}+))*|[^{_SPACES}]\p{{M}}*"
 )
 _WORD = regex.compile(WORD_PATTERN)
-_WORD_KEYS, _TAG_KEYS = ("tokens", "words"), ("tags", "ner_tags", "ner", "labels", "pos_tags", "upos")
-_SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations")
+_WORD_KEYS, TAG_KEYS = ("tokens", "words"), ("tags", "ner_tags", "ner", "labels", "pos_tags", "upos")
 
 
 class Sentence(NamedTuple):
@@ -45,7 +45,7 @@ def from_words(place: str, words: Sequence[str], tags: Sequence[str] | None = No
     return Sentence(place, " ".join(words), offsets, None if tags is None else tuple(tags))
 
 
-def from_text(place: str, text: str, spans: Sequence[tuple[int, int, str]] | None = None) -> Sentence:
+def from_text(place: str, text: str, spans: Sequence[Span] | None = None) -> Sentence:
     """Splits a text into words, and also at the ends of its `spans`, which become IOB2 tags."""
     offsets: list[tuple[int, int]] = []
     tags: list[str] = []
@@ -63,30 +63,31 @@ def from_text(place: str, text: str, spans: Sequence[tuple[int, int, str]] | Non
     return Sentence(place, text, tuple(offsets), None if spans is None else tuple(tags))
 
 
-def from_value(place: str, value: Any, *, labelled: bool, names: Sequence[str] = ()) -> Sentence:
+def from_value(place: str, value: Any, labelled: bool, names: Sequence[str] = ()) -> Sentence:
     """Takes a string, a list of words, or a dict as a file has it. `names` are those of tags that are numbers."""
     if isinstance(value, Mapping) and isinstance(value.get("data"), Mapping):
-        spans = _label_studio_spans(place, value) if labelled else []
-        value = {"text": value["data"].get("text"), "spans": spans}
+        value = from_label_studio(place, value, labelled=labelled)
     if isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[1], Mapping):  # spaCy's
         value = {**value[1], "text": value[0]}
     if not isinstance(value, Mapping):
         value = {"text" if isinstance(value, str) else "tokens": value}
-    words = next((value[key] for key in _WORD_KEYS if key in value), None)
-    has_spans = "text" in value and "spans" in value and value.keys().isdisjoint(_TAG_KEYS)
+    record = {str(key).strip().lower(): each for key, each in value.items()}
+    text = record.setdefault("text", record.get("data"))  # as doccano once named it
+    words = next((record[key] for key in _WORD_KEYS if key in record), None)
+    words = words.split() if isinstance(words, str) and not words.startswith("[") else words
+    has_spans = text is not None and "spans" in record and record.keys().isdisjoint(TAG_KEYS)
     if not has_spans and isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
         check_text(" ".join(words), place)
-        return from_words(place, words, _tags(place, value, names) if labelled else None)
-    if not isinstance(text := value.get("text"), str):
-        raise InputError(f"{place} is {value!r:.80}. Give a text, or a list of words as its tokens.")
-    return from_text(place, check_text(text, place), list(_spans(place, value)) if labelled else None)
-
-
-def _label_studio_spans(place: str, task: Mapping[str, Any]) -> list[Any]:
-    match task.get("annotations"):
-        case [{"result": list(results)}]:
-            return [each["value"] for each in results if isinstance(each, Mapping) and "value" in each]
-    raise InputError(f"{place}: the task must have one annotation, not {task.get('annotations')!r:.60}.")
+        return from_words(place, words, _tags(place, record, names) if labelled else None)
+    if not isinstance(text, str):
+        raise InputError(f"{place}: {value!r:.80} has no text, and no list of words. {LAYOUTS}")
+    if not labelled:
+        return from_text(place, check_text(text, place))
+    lists = [key for key, each in record.items() if isinstance(each, list) and each and key not in _WORD_KEYS]
+    if (others := lists or [*record.keys() & TAG_KEYS]) and record.keys().isdisjoint(SPAN_KEYS):
+        raise InputError(f"{place}: there are no spans, but there is {others[0]!r}. {LAYOUTS}")
+    spans = spans_of(place, record, {*itertools.chain(*_words(text, 0, len(text)))})
+    return from_text(place, check_text(text, place), spans)
 
 
 def _words(text: str, start: int, end: int) -> list[tuple[int, int]]:
@@ -94,11 +95,13 @@ def _words(text: str, start: int, end: int) -> list[tuple[int, int]]:
 
 
 def _tags(place: str, record: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    tags = next((record[key] for key in _TAG_KEYS if key in record), None)
+    tags = next((record[key] for key in TAG_KEYS if key in record), None)
+    tags = tags.split() if isinstance(tags, str) and not tags.startswith("[") else tags
     if not isinstance(tags, list | tuple):
         raise InputError(
             f"{place}: there is no list of tags among {list(record)!r:.100}. Add one named tags."
         )
+    tags = [int(tag) if names and "0" not in names and str(tag).isdecimal() else tag for tag in tags]
     for tag in tags:
         if type(tag) is int and not 0 <= tag < len(names):
             raise InputError(
@@ -107,34 +110,3 @@ def _tags(place: str, record: Mapping[str, Any], names: Sequence[str]) -> list[s
         if not (type(tag) is int or (isinstance(tag, str) and tag.strip())):
             raise InputError(f"{place}: {tag!r:.40} is no tag. Write O for a word outside any entity.")
     return [names[tag] if isinstance(tag, int) else tag.strip() for tag in tags]
-
-
-def _spans(place: str, record: Mapping[str, Any]) -> Iterator[tuple[int, int, str]]:
-    """Reads them as doccano, spaCy, Prodigy and Label Studio write them. Some leave the key out if there are none."""
-    spans: Any = next((record[key] for key in _SPAN_KEYS if record.get(key)), [])
-    others = [
-        key for key, value in record.items() if isinstance(value, list) and value and key not in _WORD_KEYS
-    ]
-    if others and record.keys().isdisjoint(_SPAN_KEYS):
-        raise InputError(
-            f"{place}: there are no spans, but there is {others[0]!r}. If that holds them, name it spans."
-        )
-    for span in spans if isinstance(spans, list) else [spans]:
-        match span:
-            case (
-                [int(start), int(end), str(name)]
-                | {"start": int(start), "end": int(end), "label": str(name)}
-                | {"start": int(start), "end": int(end), "labels": [str(name)]}
-                | {"start_offset": int(start), "end_offset": int(end), "label": str(name)}
-            ):
-                pass
-            case _:
-                name = ""
-        if not name.strip():
-            raise InputError(f'{place}: {span!r:.80} is no span. Write it as [start, end, "TYPE"].')
-        quoted = span.get("text") if isinstance(span, Mapping) else None
-        if isinstance(quoted, str) and quoted.strip() != record["text"][start:end].strip():
-            raise InputError(
-                f"{place}: the span {quoted!r:.40} is not at {start} to {end}. Count its offsets in characters."
-            )
-        yield start, end, name.strip()

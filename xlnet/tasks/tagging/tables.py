@@ -1,0 +1,76 @@
+"""Tables, with a sentence a row or a word a row."""
+
+import ast
+import contextlib
+import json
+import re
+from typing import Any
+
+from xlnet.data_utils.io.tables import ReadOptions, read_table
+from xlnet.data_utils.io.values import check_text, column_key
+from xlnet.errors import InputError
+from xlnet.tasks.tagging.sentences import TAG_KEYS
+from xlnet.tasks.tagging.spans import LAYOUTS, SPAN_KEYS
+
+WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
+ID_NAME = re.compile(r"(sent|sentence|doc|document)(id|idx|index|no|num|number|#)?")
+_TAG_NAMES = ("tag", "nertag", "label", *map(column_key, TAG_KEYS), "pos")
+_NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
+_LIST_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s+(?=['"\d]))?""")
+
+
+def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> list[tuple[int, Any]]:
+    table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), _NAMES)
+    if not (known := [table.names[i] for i in map(table.find, _NAMES) if i is not None]):
+        raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
+    rows = [(line, dict(zip(table.names, cells, strict=True))) for line, cells in table]
+    for name in known:
+        if column_key(name) != "text" and all(str(row[name] or "[").startswith("[") for _, row in rows):
+            for _, row in rows:
+                with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                    row[name] = _as_list(row[name])
+    return rows
+
+
+def _as_list(cell: str) -> Any:
+    """A cell holds a list as JSON or Python writes it, or without commas as NumPy does."""
+    with contextlib.suppress(ValueError):
+        return json.loads(cell)
+    return ast.literal_eval(_LIST_ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell))
+
+
+def as_sentences(
+    prefix: str, rows: list[tuple[int, Any]], word_column: int | None = None, tag_column: int | None = None
+) -> list[tuple[list[int], Any]]:
+    """Returns a row for each sentence, after its lines. Rows of one word are joined by their ids, or up to a gap."""
+    header = [*rows[0][1]] if rows and all(isinstance(row, dict) for _, row in rows) else []
+    names = {column_key(str(name)): name for name in header} | dict(enumerate(header, 1))
+    word = next((names[key] for key in (word_column, *WORD_NAMES) if key in names), None)
+    tag = next((names[key] for key in (tag_column, *_TAG_NAMES) if key in names), None)
+    ids = {name: None for name in header if ID_NAME.fullmatch(column_key(str(name)))}
+    are_texts = word == names.get("text") and not (word_column or "O" in (r.get(tag) for _, r in rows if tag))
+    if (
+        word is None
+        or are_texts
+        or 2 * sum(bool(re.search(r"\S\s|\[.", str(r.get(word)))) for _, r in rows) >= len(rows)
+    ):
+        return [([line], row) for line, row in rows]
+    has_sentence_ids = any(str(name).lower().startswith("sent") for name in ids)
+    sentences: dict[Any, tuple[list[int], Any]] = {}
+    for index, (line, row) in enumerate(rows):
+        ids |= {name: row[name] for name in ids if row.get(name) not in (None, "")}  # some give it once
+        key = (str(ids), has_sentence_ids or line - index)
+        lines, own = sentences.setdefault(key, ([], ids | {"tokens": []}))
+        if lines and lines[-1] != rows[index - 1][0]:
+            raise InputError(
+                f"{prefix}{line}: the sentence {ids} of line {lines[0]} had ended. Sort the rows."
+            )
+        lines.append(line)
+        own["tokens"].append(check_text(row.get(word), f"{prefix}{line}", "word"))
+        if tag is not None:
+            own.setdefault("tags", []).append(row.get(tag))
+    if len(sentences) == 1 < len(rows) and not ids:
+        raise InputError(
+            f"{prefix}{rows[0][0]}: nothing shows where sentences end. Add a column sentence_id."
+        )
+    return list(sentences.values())
