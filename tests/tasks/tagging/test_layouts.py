@@ -138,7 +138,7 @@ def test_each_scheme_gives_its_entities_back_from_tables(tmp_path, suffix, shape
         ("a.csv", "Sentence #,Word,POS,Tag\nS: 1,Mira,N,B-PER\n,rows,V,O\nS: 2,Jonas,N,B-PER\n,stays,V,O\n"),
         ("a.csv", "tag;token\nB-PER;Mira\nO;rows\n\nB-PER;Jonas\nO;stays\n"),
         ("a.csv", "doc,sent,word,tag\na,1,Mira,B-PER\na,1,rows,O\nb,1,Jonas,B-PER\nb,1,stays,O\n"),
-        ("a.csv", "Tokens,Tags\nMira rows,B-PER O\nJonas stays,B-PER O\n"),
+        ("a.csv", "sent,Word,pos,bio\n1,Mira,N,B-PER\n1,rows,V,O\n2,Jonas,N,B-PER\n2,stays,V,O\n"),
     ],
 )
 def test_words_tags_and_sentences_are_found_by_their_content(read, name, content):
@@ -250,7 +250,7 @@ def test_offsets_that_fit_both_ways_are_characters_unless_a_browser_wrote_them(r
         ("a\tB-X\nb\tO\nc\tB\n", None, ":3: the tag 'B'"),
         ([{"tokens": ["a", "b"], "tags": ["B-X", "X"]}], None, ":1: the tag 'X'"),
         ("N\tAnn\nV\truns\n\nN\tBob\n", None, "column 2 varies most.*`word_column`"),
-        ("sent,word,tag\n1,a,O\n2,b,B-X\n1,c,O\n", "a.csv", ":4: the sentence .*1.* of line 2 had ended"),
+        ("sent,word,tag\n1,a,O\n2,b,B-X\n1,c,O\n", "a.csv", ":4: the sentence of line 2 had ended"),
         ("part,word,tag\n1,a,O\n2,b,B-X\n", "a.csv", "Add a column sentence_id"),
         ("sent,word,tag\n1,a,B-X\n1,b,0\n", "a.csv", ":3: the tag '0'"),
         ("Mira,B-PER\nrows,O\n", "a.csv", "no column is named word"),

@@ -21,12 +21,6 @@ class Line(NamedTuple):
     cells: list[str]
 
 
-def _are_ids(cells: list[str]) -> bool:
-    """Those of sentences hold digits, and come in one run each."""
-    runs = [cell for cell, _ in itertools.groupby(cells)]
-    return len(set(runs)) == len(runs) < len(cells) and all(re.search(r"\d", cell) for cell in runs)
-
-
 class Columns:
     """A file's words and their columns. `lines` are all of its lines, from the first."""
 
@@ -38,9 +32,10 @@ class Columns:
         self.width = max((widths := collections.Counter(map(len, rows))), key=widths.__getitem__, default=0)
         self._last_cells = {row[-1] for row in rows[1:]}
         self.blocks = list(self._blocks())
-        if has_ids := self.width > 2 and _are_ids([line.cells[0] for line in itertools.chain(*self.blocks)]):
-            runs = (itertools.groupby(block, lambda line: line.cells[0]) for block in self.blocks)
-            self.blocks = [list(own) for each in runs for _, own in each]
+        # Where no empty lines part the sentences, their ids may: they hold digits, and repeat.
+        ids = [line.cells[0] for line in self.blocks[0]] if len(self.blocks) == 1 and self.width > 2 else []
+        if has_ids := any(map(str.__eq__, ids, ids[1:])) and all(re.search(r"\d", each) for each in ids):
+            self.blocks = [[*own] for _, own in itertools.groupby(self.blocks[0], lambda line: line.cells[0])]
         firsts = [
             [line.cells[0] for line in block if not _NO_WORD.fullmatch(line.cells[0])]
             for block in self.blocks
@@ -75,9 +70,7 @@ class Columns:
     ) -> Iterator[Sentence]:
         for name, number in (("word_column", word_column), ("tag_column", tag_column if labelled else None)):
             if number is not None and not 1 <= number <= self.width:
-                raise InputError(
-                    f"{self.path} has {self.width} columns, so `{name}={number}` names none. Count from 1."
-                )
+                raise InputError(f"{self.path}: `{name}={number}` must be a column from 1 to {self.width}.")
         free = [i for i in self._columns if i + 1 != tag_column] or [0]
         word = word_column - 1 if word_column else min(free, key=self._holds_entities)
         for line in itertools.chain(*self.blocks):
@@ -87,9 +80,7 @@ class Columns:
                     f"more than {self.width} columns. Correct or remove the line."
                 )
         if not word_column and self.width > 1 + labelled and all(map(str.isdigit, self._values(word))):
-            raise InputError(
-                f"{self.path}: column {word + 1} holds only numbers. Name that of the words with `word_column`."
-            )
+            raise InputError(f"{self.path}: column {word + 1} holds only numbers. Give `word_column`.")
         numbered = {str(number): name for number, name in enumerate(names) if "0" not in names}
         tag = None if not labelled else tag_column - 1 if tag_column else self._find_tags(word)
         is_guess = tag is not None and not (word_column or tag_column or self._holds_entities(tag))
@@ -151,9 +142,7 @@ class Columns:
         named = [i for i in entities if _PHRASES.isdisjoint(map(type_of, self._values(i)))]
         if len(found := named or entities or varied) != 1:
             first = self.blocks[0][0]
-            remedy = (
-                "Give `tag_column` a number counted from 1" if found else "Put each word's tag after a tab"
-            )
+            remedy = "Give `tag_column`, counted from 1" if found else "Put each word's tag after a tab"
             raise InputError(
                 f"{self.path}:{first.number}: can't tell which of {first.cells!r:.100} is the tag. {remedy}."
             )

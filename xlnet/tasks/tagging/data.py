@@ -42,7 +42,7 @@ class Dataset(ListDataset[Sentence]):
         self, rows: Iterable[Any] = (), *, labelled: bool = True, labels: Sequence[str] | None = None
     ) -> None:
         self.labels = tuple(labels or ())
-        self._add_rows("input ", tables.as_sentences("input ", [*enumerate(rows_of(rows))]), labelled)
+        self._add_rows("input ", [*enumerate(rows_of(rows))], labelled, (None, None))
 
     def _text_and_stratum(self, example: Sentence) -> tuple[str, str]:
         return example.text, max((type_of(tag) for tag in example.tags or () if tag != OUTSIDE), default="")
@@ -52,25 +52,24 @@ class Dataset(ListDataset[Sentence]):
         part.source = None
         return part
 
-    def _add_rows(self, prefix: str, rows: list[tuple[list[int], Any]], labelled: bool) -> list[Any]:
-        kept = [(lines, row) for lines, row in rows if not (labelled and is_set_aside(row))]
+    def _add_rows(self, prefix: str, rows: tables.Rows, labelled: bool, columns: Sequence[Any]) -> list[Any]:
+        kept = [(line, row) for line, row in rows if not (labelled and is_set_aside(row))]
         if left_out := len(rows) - len(kept):
             logger.warning("%s left out %d rejected, skipped or unfinished rows.", prefix.strip(), left_out)
-        sentences = (from_value(f"{prefix}{at[0]}", row, labelled, self.labels) for at, row in kept)
-        self._add(sentences, prefix, [lines for lines, _ in kept])
-        return [row for _, row in kept]
+        joined = tables.as_sentences(prefix, kept, *columns)
+        self.extend(from_value(f"{prefix}{lines[0]}", row, labelled, self.labels) for lines, row in joined)
+        self._settle_labels(prefix, [lines for lines, _ in joined])
+        return [row for _, row in joined]
 
-    def _add(self, sentences: Iterable[Sentence], prefix: str, lines: list[list[int]]) -> None:
-        """`lines` has the line of each sentence, or of each of its words."""
-        self.extend(sentences)
+    def _settle_labels(self, prefix: str, lines: list[list[int]]) -> None:
         found = {tag for sentence in self for tag in sentence.tags or ()}
         wrong = misfits(found).difference(self.labels)
-        for sentence, own in zip(self, lines, strict=True) if wrong else ():
-            for index, tag in enumerate(sentence.tags or ()):
+        for sentence, own in zip(self, lines, strict=True):
+            for line, tag in zip(itertools.cycle(own), sentence.tags or ()):
                 if tag in wrong:
                     raise InputError(
-                        f"{prefix}{own[min(index, len(own) - 1)]}: the tag {tag!r:.40} fits no scheme. Give each word "
-                        "the letter O or one tag such as B-PER. If this tag is meant, name all tags with `labels`."
+                        f"{prefix}{line}: the tag {tag!r:.40} fits no scheme. Give each word the letter O or one "
+                        "tag such as B-PER. If this tag is meant, name all tags with `labels`."
                     )
         if self.labels:
             check_tags(self, self.labels)
@@ -98,22 +97,16 @@ def read(
     """
     path, data = os.path.expanduser(path), Dataset(labels=labels)
     if (rows := _rows(path, encoding)) is not None:
-        prefix = f"{path}:"
-        data.source = data._add_rows(
-            prefix, tables.as_sentences(prefix, rows, word_column, tag_column), labelled
-        )
+        data.source = data._add_rows(f"{path}:", rows, labelled, (word_column, tag_column))
     else:
         lines = [line for _, line in _within_limit(read_lines(path, encoding), path)]
         columns = Columns(path, lines)
         if not (labelled or word_column or "conll" in suffix_of(path) or columns.are_columns()):
             data.extend(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
         elif columns.blocks:
-            data.source, numbers = columns, [[line.number for line in block] for block in columns.blocks]
-            data._add(
-                columns.sentences(word_column, tag_column, data.labels, labelled=labelled),
-                f"{path}:",
-                numbers,
-            )
+            data.source = columns
+            data.extend(columns.sentences(word_column, tag_column, data.labels, labelled=labelled))
+            data._settle_labels(f"{path}:", [[line.number for line in block] for block in columns.blocks])
     if not any(sentence.offsets for sentence in data):
         raise InputError(f"{path} holds no word. {LAYOUTS}")
     return data
@@ -130,7 +123,7 @@ def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact
                 )
 
 
-def _rows(path: str, encoding: str | None) -> list[tuple[int, Any]] | None:
+def _rows(path: str, encoding: str | None) -> tables.Rows | None:
     """Returns None for plain lines. TSV is a table if it has a header, unless empty lines part its sentences."""
     if files.is_folder(path) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}:
         return tables.read_rows(path, encoding)

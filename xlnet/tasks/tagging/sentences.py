@@ -37,9 +37,7 @@ class Sentence(NamedTuple):
 
 def from_words(place: str, words: Sequence[str], tags: Sequence[str] | None = None) -> Sentence:
     if tags is not None and len(tags) != len(words):
-        raise InputError(
-            f"{place}: there are {len(words)} words but {len(tags)} tags. Give each word one tag."
-        )
+        raise InputError(f"{place}: there are {len(words)} words but {len(tags)} tags. Give each word one.")
     starts = itertools.accumulate((len(word) + 1 for word in words), initial=0)
     offsets = tuple((start, start + len(word)) for start, word in zip(starts, words, strict=False))
     return Sentence(place, " ".join(words), offsets, None if tags is None else tuple(tags))
@@ -74,7 +72,6 @@ def from_value(place: str, value: Any, labelled: bool, names: Sequence[str] = ()
     record = {str(key).strip().lower(): each for key, each in value.items()}
     text = record.setdefault("text", record.get("data"))  # as doccano once named it
     words = next((record[key] for key in _WORD_KEYS if key in record), None)
-    words = words.split() if isinstance(words, str) and not words.startswith("[") else words
     has_spans = text is not None and "spans" in record and record.keys().isdisjoint(TAG_KEYS)
     if not has_spans and isinstance(words, list | tuple) and all(isinstance(word, str) for word in words):
         check_text(" ".join(words), place)
@@ -96,17 +93,12 @@ def _words(text: str, start: int, end: int) -> list[tuple[int, int]]:
 
 def _tags(place: str, record: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     tags = next((record[key] for key in TAG_KEYS if key in record), None)
-    tags = tags.split() if isinstance(tags, str) and not tags.startswith("[") else tags
     if not isinstance(tags, list | tuple):
-        raise InputError(
-            f"{place}: there is no list of tags among {list(record)!r:.100}. Add one named tags."
-        )
+        raise InputError(f"{place}: there is no list of tags among {list(record)!r:.100}. Name one tags.")
     tags = [int(tag) if names and "0" not in names and str(tag).isdecimal() else tag for tag in tags]
     for tag in tags:
         if type(tag) is int and not 0 <= tag < len(names):
-            raise InputError(
-                f"{place}: the tag {tag} is a number. Name the tags in their order with `labels`."
-            )
+            raise InputError(f"{place}: the tag {tag} is a number. Name the tags in order with `labels`.")
         if not (type(tag) is int or (isinstance(tag, str) and tag.strip())):
             raise InputError(f"{place}: {tag!r:.40} is no tag. Write O for a word outside any entity.")
     return [names[tag] if isinstance(tag, int) else tag.strip() for tag in tags]

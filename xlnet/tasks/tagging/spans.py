@@ -1,21 +1,19 @@
 """Character spans as doccano, spaCy, Prodigy and Label Studio write them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from xlnet.errors import InputError
 
 Span = tuple[int, int, str]
-Record = Mapping[str, Any]
 
 SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations")
 LAYOUTS = (
     'Give rows such as {"tokens": ["Ann", "runs"], "tags": ["B-PER", "O"]} or {"text": "Ann runs", "spans": '
     '[[0, 3, "PER"]]}, a word and its tag a line, or the export of doccano, spaCy, Prodigy or Label Studio.'
 )
-_INSIDE_A_WORD = re.compile("(?<=[A-Za-z])[a-z]")
-_COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
+_INSIDE_A_WORD = re.compile("(?<=[A-Za-z])[a-z]")  # in Korean, say, most spans end inside a word
 
 
 def is_set_aside(row: Any) -> bool:
@@ -30,7 +28,7 @@ def is_set_aside(row: Any) -> bool:
     return False
 
 
-def from_label_studio(place: str, task: Record, *, labelled: bool) -> Record:
+def from_label_studio(place: str, task: Mapping[str, Any], *, labelled: bool) -> dict[str, Any]:
     strings = [value for value in task["data"].values() if isinstance(value, str)]
     texts = [task["data"]["text"]] if "text" in task["data"] else [s for s in strings if " " in s] or strings
     if len(texts) != 1:
@@ -46,21 +44,19 @@ def from_label_studio(place: str, task: Record, *, labelled: bool) -> Record:
     return {"text": texts[0], "label": spans}
 
 
-def spans_of(place: str, record: Record, word_ends: set[int]) -> list[Span]:
+def spans_of(place: str, record: Mapping[str, Any], word_ends: set[int]) -> list[Span]:
     """Returns the spans in characters. Their own texts, or else the words' ends, show how they were counted."""
     text, key = record["text"], next((key for key in SPAN_KEYS if record.get(key)), "")
     listed = record[key] if isinstance(record.get(key), list) else [record[key]] if key else []
     spans = [_span(place, each) for each in listed]
     quotes = [each.get("text") if isinstance(each, Mapping) else None for each in listed]
-    readings = list(dict.fromkeys(_readings(text, spans)))
+    readings = _readings(text, spans)
     for index, quote in enumerate(quotes):
         if isinstance(quote, str):
             readings = [own for own in readings if text[slice(*own[index][:2])].strip() == quote.strip()]
         if not readings:
             start, end, _ = spans[index]
-            raise InputError(
-                f"{place}: {quote!r:.40} is not at {start} to {end}. Count offsets in characters."
-            )
+            raise InputError(f"{place}: {quote!r:.40} is not at {start} to {end}. Count in characters.")
     if len(readings) > 1:
         whole = [own for own in readings if all({start, end} <= word_ends for start, end, _ in own)]
         if len(whole) != 1 and (key.startswith("label") or "start_offset" in listed[0]):
@@ -69,14 +65,13 @@ def spans_of(place: str, record: Record, word_ends: set[int]) -> list[Span]:
                 'span its "text" too or, if they count characters, write them as "spans": [[start, end, "TYPE"]].'
             )
         readings = whole or readings
-    # Spans may end inside words, as Korean's do.
     cuts = [any(_INSIDE_A_WORD.match(text, at) for at in span[:2]) for span in readings[0]]
     if len(cuts) > 1 and all(cuts) and not any(quotes):
         raise InputError(
             f"{place}: each span cuts a word, as {text[slice(*spans[0][:2])]!r:.40} does. Count characters from 0, "
             'with the end after the last one. If that is meant, give each span its "text" too.'
         )
-    return list(readings[0])
+    return readings[0]
 
 
 def _span(place: str, span: Any) -> Span:
@@ -91,11 +86,10 @@ def _span(place: str, span: Any) -> Span:
     raise InputError(f"{place}: {span!r:.80} is in no layout that the tagger reads. {LAYOUTS}")
 
 
-def _readings(text: str, spans: list[Span]) -> Iterator[tuple[Span, ...]]:
-    """Yields the spans as they stand, as if counted in UTF-16, and as if a CRLF counted as one too."""
-    yield tuple(spans)
-    if _COUNTED_OTHERWISE.search(text):
-        units = [i for i, each in enumerate(text + " ") for _ in range(2 if each > "\uffff" else 1)]
-        for at in (units, [i for i in units if text[i - 1 : i + 1] != "\r\n"]):
-            if all(0 <= start < end < len(at) for start, end, _ in spans):
-                yield tuple((at[start], at[end], name) for start, end, name in spans)
+def _readings(text: str, spans: list[Span]) -> list[list[Span]]:
+    """Returns the spans as they stand and, if that differs, as if counted in UTF-16, also with a CRLF as one."""
+    readings, units = [spans], [i for i, each in enumerate(text + " ") for _ in range(1 + (each > "\uffff"))]
+    for at in (units, [i for i in units if text[i - 1 : i + 1] != "\r\n"]):
+        own = [(at[start], at[end], name) for start, end, name in spans if 0 <= start < end < len(at)]
+        readings += [own] if len(own) == len(spans) and own not in readings else []
+    return readings

@@ -9,8 +9,12 @@ from typing import Any
 from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.data_utils.io.values import check_text, column_key
 from xlnet.errors import InputError
+from xlnet.tasks.tagging.entities import is_entity_tag
 from xlnet.tasks.tagging.sentences import TAG_KEYS
 from xlnet.tasks.tagging.spans import LAYOUTS, SPAN_KEYS
+
+Rows = list[tuple[int, Any]]  # each after its line
+SentenceRows = list[tuple[list[int], Any]]  # each after its line, or those of its words
 
 WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
 ID_NAME = re.compile(r"(sent|sentence|doc|document)(id|idx|index|no|num|number|#)?")
@@ -19,7 +23,7 @@ _NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
 _LIST_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s+(?=['"\d]))?""")
 
 
-def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> list[tuple[int, Any]]:
+def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Rows:
     table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), _NAMES)
     if not (known := [table.names[i] for i in map(table.find, _NAMES) if i is not None]):
         raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
@@ -39,22 +43,18 @@ def _as_list(cell: str) -> Any:
     return ast.literal_eval(_LIST_ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell))
 
 
-def as_sentences(
-    prefix: str, rows: list[tuple[int, Any]], word_column: int | None = None, tag_column: int | None = None
-) -> list[tuple[list[int], Any]]:
-    """Returns a row for each sentence, after its lines. Rows of one word are joined by their ids, or up to a gap."""
+def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: int | None) -> SentenceRows:
+    """Joins rows of one word by their ids, or up to an empty row. Other rows are sentences already."""
     header = [*rows[0][1]] if rows and all(isinstance(row, dict) for _, row in rows) else []
     names = {column_key(str(name)): name for name in header} | dict(enumerate(header, 1))
+    entities = [n for n in header if 2 * sum(is_entity_tag(str(row.get(n))) for _, row in rows) > len(rows)]
+    titled = [names[key] for key in _TAG_NAMES if key in names and (names[key] in entities or not entities)]
+    tag = names.get(tag_column, entities[0] if len(entities) == 1 else next(iter(titled), None))
     word = next((names[key] for key in (word_column, *WORD_NAMES) if key in names), None)
-    tag = next((names[key] for key in (tag_column, *_TAG_NAMES) if key in names), None)
-    ids = {name: None for name in header if ID_NAME.fullmatch(column_key(str(name)))}
-    are_texts = word == names.get("text") and not (word_column or "O" in (r.get(tag) for _, r in rows if tag))
-    if (
-        word is None
-        or are_texts
-        or 2 * sum(bool(re.search(r"\S\s|\[.", str(r.get(word)))) for _, r in rows) >= len(rows)
-    ):
+    phrases = sum(bool(re.search(r"\S\s|\[.", str(row.get(word)))) for _, row in rows if header)  # or lists
+    if word is None or 2 * phrases >= len(rows) or (word == names.get("text") and not entities):
         return [([line], row) for line, row in rows]
+    ids = {name: None for name in header if ID_NAME.fullmatch(column_key(str(name)))}
     has_sentence_ids = any(str(name).lower().startswith("sent") for name in ids)
     sentences: dict[Any, tuple[list[int], Any]] = {}
     for index, (line, row) in enumerate(rows):
@@ -62,15 +62,11 @@ def as_sentences(
         key = (str(ids), has_sentence_ids or line - index)
         lines, own = sentences.setdefault(key, ([], ids | {"tokens": []}))
         if lines and lines[-1] != rows[index - 1][0]:
-            raise InputError(
-                f"{prefix}{line}: the sentence {ids} of line {lines[0]} had ended. Sort the rows."
-            )
+            raise InputError(f"{prefix}{line}: the sentence of line {lines[0]} had ended. Sort the rows.")
         lines.append(line)
         own["tokens"].append(check_text(row.get(word), f"{prefix}{line}", "word"))
         if tag is not None:
             own.setdefault("tags", []).append(row.get(tag))
     if len(sentences) == 1 < len(rows) and not ids:
-        raise InputError(
-            f"{prefix}{rows[0][0]}: nothing shows where sentences end. Add a column sentence_id."
-        )
+        raise InputError(f"{prefix}{rows[0][0]}: no sentence has an end. Add a column sentence_id.")
     return list(sentences.values())
