@@ -284,7 +284,9 @@ def make_folder(path: str) -> None:
     if not path:
         return
     with writing(path), contextlib.suppress(FileExistsError):
-        if is_remote(path):
+        if os.fspath(path).startswith("gs://"):
+            gfile.mkdir(path)  # it needs no parents, and makedirs would ask for storage.buckets.get
+        elif is_remote(path):
             gfile.makedirs(path)
         else:
             os.makedirs(path, exist_ok=True)

@@ -12,6 +12,14 @@ from xlnet.backends import keras_backend
 from xlnet.lazy import OnFirstUse, required
 
 LOADERS: dict[str, Callable[[], object]] = {}  # a command's own way to load a module, if it comes to be used
+BLOCK_SIZE_VARIABLE = "GCS_READ_CACHE_BLOCK_SIZE_MB"
+
+
+def read_buckets_in_small_blocks() -> None:
+    """TensorFlow would fetch 64 MB, or 512 on a TPU, for each span of 1 MB. It reads these settings as it loads."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault(BLOCK_SIZE_VARIABLE, "4")
+        os.environ.setdefault("GCS_READ_CACHE_MAX_SIZE_MB", "0")
 
 
 def import_tensorflow_alone() -> None:
@@ -35,6 +43,7 @@ def leave_accelerators_to_jax() -> None:
 
 @functools.cache
 def _load() -> Any:
+    read_buckets_in_small_blocks()
     if "tensorflow" in LOADERS and "tensorflow" not in sys.modules:
         LOADERS["tensorflow"]()
     tensorflow = required("tensorflow")

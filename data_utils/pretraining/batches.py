@@ -7,6 +7,7 @@ a resume replays nothing, and a host opens only the files that its own slots rea
 
 import dataclasses
 import logging
+import os
 import resource
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ from xlnet.data_utils.io.dataset_options import as_written
 from xlnet.data_utils.pretraining.record_set import RecordSet
 from xlnet.data_utils.pretraining.records import NO_TARGET
 from xlnet.errors import SHARD_COMPLAINT, InputError
+from xlnet.lazy_tensorflow import BLOCK_SIZE_VARIABLE
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,11 @@ def training_batches(
     With bi_data, the odd slots of the global batch read reversed text.
     """
     streams = _Streams(records, batch_size, slots)
+    if records.shards[0].name.startswith("gs://") and BLOCK_SIZE_VARIABLE not in os.environ:
+        logger.warning(
+            "Each slot fetches 64 MB or more at a time. Set %s=4 before TensorFlow or Keras is imported.",
+            BLOCK_SIZE_VARIABLE,
+        )
     if streams.span_counts.min() < streams.slots_per_stream:
         logger.info(
             "The records have %d spans of text for a batch of %d, so slots share spans at different offsets.",

@@ -1,5 +1,6 @@
 """Runs the steps of task_records.py on Apache Beam, which only schedules them."""
 
+import logging
 import os
 import shlex
 import uuid
@@ -16,7 +17,10 @@ from xlnet.data_utils.pretraining.task_records import check_task, write_task
 from xlnet.errors import AccessError, InputError
 from xlnet.lazy import OnFirstUse, required
 
+logger = logging.getLogger(__name__)
+
 METRICS_NAMESPACE = "xlnet"
+_CONSOLE = "https://console.cloud.google.com/dataflow/jobs"
 _LOCAL_RUNNERS = ("direct", "switchingdirect", "fnapi")
 _LOCAL_OPTIONS = ("--direct_running_mode=multi_processing", "--default_sdk_harness_log_level=ERROR")
 
@@ -48,7 +52,7 @@ def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> Counter[st
         | "Publish" >> beam.Map(_publish, reader, outcome_path)
     )
     try:
-        pipeline.run().wait_until_finish()
+        _wait_for(pipeline.run(), pipeline.options)
         outcome = files.read_json(outcome_path)
     except Exception as error:  # each runner has its own
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
@@ -60,6 +64,23 @@ def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> Counter[st
     if "fault" in outcome:
         raise InputError(outcome["fault"])
     return Counter(outcome["counts"])
+
+
+def _wait_for(job: Any, options: Any) -> None:
+    """A job on other machines outlives this process and is paid for, so Ctrl-C cancels it."""
+    try:
+        if hasattr(job, "job_id"):
+            cloud = options.view_as(beam.options.pipeline_options.GoogleCloudOptions)
+            address = f"{_CONSOLE}/{cloud.region}/{job.job_id()}?project={cloud.project}"
+            logger.info("The Dataflow job %s is at %s. Ctrl-C cancels it.", job.job_id(), address)
+        job.wait_until_finish()
+    except KeyboardInterrupt:
+        try:
+            job.cancel()
+            logger.info("The job is being cancelled. The same command does what is missing.")
+        except Exception as error:  # each runner has its own
+            logger.warning("The job may still be running (%s). Cancel it in the runner's console.", error)
+        raise
 
 
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:

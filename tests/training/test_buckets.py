@@ -6,8 +6,11 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
+import sys
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -224,6 +227,25 @@ def test_other_commands_name_a_missing_permission(xlnet_command, bucket, fail, a
     log = xlnet_command(*arguments.format(bucket).split(), expect=2).err
     assert f"error: {bucket}" in log
     assert "Give this account permission to" in log
+
+
+def test_a_folder_in_cloud_storage_is_made_without_a_look_at_the_bucket(monkeypatch):
+    store = mock.Mock(spec=["mkdir", "exists", "stat"])
+    monkeypatch.setattr(files, "gfile", store)
+    files.make_folder("gs://bucket/run")
+    store.mkdir.assert_called_once_with("gs://bucket/run")
+    assert {call.args for call in store.mock_calls} == {("gs://bucket/run",)}
+
+
+@pytest.mark.parametrize(("stated", "used"), [({}, "4"), ({"GCS_READ_CACHE_BLOCK_SIZE_MB": "16"}, "16")])
+def test_a_command_asks_for_small_blocks_before_tensorflow_loads(stated, used):
+    program = (
+        "import os, sys; from xlnet.cli import process; process.prepare({}); "
+        "print(os.environ['GCS_READ_CACHE_BLOCK_SIZE_MB'], 'tensorflow' in sys.modules)"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GCS_")} | stated
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == [used, "False"]
 
 
 def test_a_local_folder_that_may_not_be_entered_is_not_taken_for_empty(tmp_path, fail):

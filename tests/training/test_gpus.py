@@ -10,6 +10,7 @@ import xlnet
 from tests.helpers.finetuning_runs import write_pretrained
 from xlnet import backends, engines
 from xlnet.engines.config import DeviceConfig
+from xlnet.engines.tensorflow import devices
 
 CARDS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(2)]
 ADVICE = "pip install 'xlnet-tf2[cuda]'"
@@ -37,6 +38,7 @@ def machine(monkeypatch, tmp_path):
         for name in (
             "list_physical_devices",
             "get_visible_devices",
+            "set_visible_devices",
             "get_memory_growth",
             "set_memory_growth",
             "get_logical_device_configuration",
@@ -116,3 +118,27 @@ def test_the_users_choice_of_memory_stands(machine, monkeypatch, choice):
         monkeypatch.setattr(settings, "_context_handle", object())
     engines.connect_one()
     assert not any(growth())
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    """Returns the options that a worker's strategy is made with. No cluster is joined."""
+    monkeypatch.setenv("TF_CONFIG", "{}")
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", lambda **options: options)
+    return lambda kind, **options: devices._strategy(DeviceConfig(**options), kind)["communication_options"]
+
+
+@pytest.mark.parametrize(("count", "cards"), [(None, CARDS), (1, CARDS[:1])])
+def test_a_worker_reduces_with_nccl_on_the_gpus_that_it_is_told_to_use(machine, worker, count, cards):
+    machine(CARDS)
+    assert worker("GPU", num_core_per_host=count).implementation.name == "NCCL"
+    assert tf.config.get_visible_devices("GPU") == cards
+
+
+@pytest.mark.parametrize(("kind", "started"), [("GPU", False), ("CPU", False), ("GPU", True)])
+def test_a_worker_refuses_a_number_of_devices_that_it_cannot_have(
+    machine, worker, monkeypatch, kind, started
+):
+    monkeypatch.setattr(machine(CARDS), "_context_handle", object() if started else None)
+    with pytest.raises(xlnet.InputError, match="`num_core_per_host"):
+        worker(kind, num_core_per_host=1 if started else 3)

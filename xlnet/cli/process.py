@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from xlnet import backends
 from xlnet.errors import BAD_INPUT_STATUS, InputError
 from xlnet.lazy import is_onnx_export
-from xlnet.lazy_tensorflow import LOADERS, import_tensorflow_alone
+from xlnet.lazy_tensorflow import LOADERS, import_tensorflow_alone, read_buckets_in_small_blocks
 
 
 def prepare(flags: Mapping[str, Any]) -> None:
@@ -25,6 +25,7 @@ def prepare(flags: Mapping[str, Any]) -> None:
     os.environ.setdefault(
         "TF_FORCE_GPU_ALLOW_GROWTH", "true"
     )  # or any op would claim all of each card's memory
+    read_buckets_in_small_blocks()
     if "backend" not in flags:  # on local files, this process may never need TensorFlow
         LOADERS["tensorflow"] = lambda: _load_quietly(import_tensorflow_alone)
         with contextlib.suppress(InputError):

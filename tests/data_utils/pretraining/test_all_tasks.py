@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -277,6 +278,20 @@ class TestOnBeam:
             "can't reach out"
             in xlnet_command("prepare", **flags_for("out", runner="DataflowRunner"), expect=2).err
         )
+
+    @pytest.mark.parametrize(
+        ("error", "said"), [(None, "being cancelled"), (OSError(), "may still be running")]
+    )
+    def test_a_dataflow_job_is_named_and_ctrl_c_cancels_it(self, xlnet_command, monkeypatch, error, said):
+        job = mock.Mock(spec=["job_id", "wait_until_finish", "cancel"])
+        job.job_id.return_value, job.cancel.side_effect = "J7", error
+        job.wait_until_finish.side_effect = KeyboardInterrupt
+        monkeypatch.setattr("apache_beam.Pipeline.run", lambda _: job)
+        flags = flags_for("out", runner="DirectRunner", beam_options="--project=p --region=r")
+        log = xlnet_command("prepare", **flags, expect=130).err
+        assert "https://console.cloud.google.com/dataflow/jobs/r/J7?project=p" in log
+        assert said in log
+        job.cancel.assert_called_once()
 
     def test_an_unknown_runner_is_refused(self, xlnet_command):
         assert "--runner=Rnner" in xlnet_command("prepare", **flags_for("out", runner="Rnner"), expect=2).err

@@ -76,7 +76,7 @@ def _strategy(config: DeviceConfig, kind: str) -> tf.distribute.Strategy:
     if kind == "CPU":
         cpu_tuning.set_tensorflow_defaults()
     if os.environ.get("TF_CONFIG"):
-        return _join_workers()
+        return _join_workers(kind, config.num_core_per_host)
     names = _gpus(config.num_core_per_host) if kind == "GPU" else _cpus(config.num_core_per_host or 1)
     if len(names) == 1:
         return tf.distribute.get_strategy()
@@ -101,9 +101,24 @@ def _connect_to_tpu(config: DeviceConfig) -> tf.distribute.Strategy:
         ) from None
 
 
-def _join_workers() -> tf.distribute.Strategy:
+def _join_workers(kind: str, count: int | None) -> tf.distribute.Strategy:
+    """A worker takes all the GPUs that it sees, or else one CPU device."""
+    visible = tf.config.get_visible_devices(kind)
+    if count and count > len(visible):
+        raise InputError(f"`num_core_per_host={count}`, but this worker has {len(visible)} {kind}. Lower it.")
+    if count and count < len(visible):
+        try:
+            tf.config.set_visible_devices(visible[:count], kind)
+        except RuntimeError:
+            raise InputError(
+                f"TensorFlow has already started with {len(visible)} GPUs. Leave out `num_core_per_host`, and "
+                "choose them with CUDA_VISIBLE_DEVICES."
+            ) from None
+    # Unless it is asked for NCCL, TensorFlow reduces over gRPC.
+    means = tf.distribute.experimental.CommunicationImplementation["NCCL" if kind == "GPU" else "AUTO"]
+    options = tf.distribute.experimental.CommunicationOptions(implementation=means)
     try:
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"TF_CONFIG={os.environ['TF_CONFIG']} can't be used ({error}). Correct it, or unset it."
