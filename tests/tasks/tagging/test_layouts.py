@@ -226,6 +226,7 @@ def test_rejected_and_skipped_rows_are_left_out_and_counted(read, caplog, rows):
     [
         {"text": "😀😀 We met Mira in Oslo today", "label": [[12, 16, "PER"], [20, 24, "LOC"]]},
         {"text": "😀😀 We met Mira in Oslo today", "label": [[10, 14, "PER"], [18, 22, "LOC"]]},
+        {"text": "Zoe\u0308 met Mira in Oslo", "label": [[8, 12, "PER"], [16, 20, "LOC"]]},
         {"text": "Hi\r\nMira in\r\nOslo", "label": [[3, 7, "PER"], [11, 15, "LOC"]]},
         studio({"text": "😀 " + TEXT}, *[v | {"start": v["start"] + 3, "end": v["end"] + 3} for v in VALUES]),
     ],
@@ -253,6 +254,8 @@ def test_offsets_that_fit_both_ways_are_characters_unless_a_browser_wrote_them(r
         ("sent,word,tag\n1,a,O\n2,b,B-X\n1,c,O\n", "a.csv", ":4: the sentence of line 2 had ended"),
         ("part,word,tag\n1,a,O\n2,b,B-X\n", "a.csv", "Add a column sentence_id"),
         ("sent,word,tag\n1,a,B-X\n1,b,0\n", "a.csv", ":3: the tag '0'"),
+        ("sent,word,tag\n1,,B-X\n", "a.csv", ":2: the word is missing"),
+        ("sentence_id\ttag\n1\tB-X\n1\tO\n", "a.tsv", "no list of words"),
         ("Mira,B-PER\nrows,O\n", "a.csv", "no column is named word"),
         (
             [{"text": "张小雨", "label": {"name": {"张小雨": [[0, 2]]}}}],

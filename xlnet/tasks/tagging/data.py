@@ -130,9 +130,10 @@ def _rows(path: str, encoding: str | None) -> tables.Rows | None:
     if holds_values(path, encoding):
         return list(_within_limit(read_values(path, encoding), path))
     text = "\n".join(line for _, line in _within_limit(read_lines(path, encoding), path)).strip()
-    names = [column_key(name.strip('"')) for name in text.partition("\n")[0].split("\t")]
+    heads = [{*map(column_key, re.split('[\t,;"]', line))} for line in text.split("\n", 20)[:20]]
+    has_ids = any(names & tables.NAMES and any(map(tables.ID_NAME.fullmatch, names)) for names in heads)
     is_tsv = suffix_of(path) == "tsv" and not re.search(r"\n\s*\n", text)
-    if {*names}.isdisjoint(tables.WORD_NAMES) or not (is_tsv or any(map(tables.ID_NAME.fullmatch, names))):
+    if not (has_ids or (is_tsv and heads[0] & {*tables.WORD_NAMES})):
         return None
     return tables.read_rows(path, encoding, False if re.search(r'(?m)(^|\t)"(\t|$)', text) else None)
 

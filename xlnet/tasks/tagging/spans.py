@@ -13,6 +13,8 @@ LAYOUTS = (
     'Give rows such as {"tokens": ["Ann", "runs"], "tags": ["B-PER", "O"]} or {"text": "Ann runs", "spans": '
     '[[0, 3, "PER"]]}, a word and its tag a line, or the export of doccano, spaCy, Prodigy or Label Studio.'
 )
+_NO_SPANS = ("relation", "choices", "textarea", "rating", "number")  # among Label Studio's results
+_JOINED = re.compile("(?<=\r)\n|[\u0300-\u036f]")
 _INSIDE_A_WORD = re.compile("(?<=[A-Za-z])[a-z]")  # in Korean, say, most spans end inside a word
 
 
@@ -37,8 +39,7 @@ def from_label_studio(place: str, task: Mapping[str, Any], *, labelled: bool) ->
         return {"text": texts[0]}
     try:
         (annotation,) = [each for each in task["annotations"] if not each.get("was_cancelled")]
-        # Other results are relations, or answers about the text or a span.
-        spans = [each["value"] for each in annotation["result"] if "labels" in each.get("type", "labels")]
+        spans = [each["value"] for each in annotation["result"] if each.get("type") not in _NO_SPANS]
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{place}: a task of Label Studio must have one annotation. Keep one.") from None
     return {"text": texts[0], "label": spans}
@@ -87,9 +88,9 @@ def _span(place: str, span: Any) -> Span:
 
 
 def _readings(text: str, spans: list[Span]) -> list[list[Span]]:
-    """Returns the spans as they stand and, if that differs, as if counted in UTF-16, also with a CRLF as one."""
+    """Returns the spans as they stand and, if that differs, as if counted in UTF-16, or with CRLF or é as one."""
     readings, units = [spans], [i for i, each in enumerate(text + " ") for _ in range(1 + (each > "\uffff"))]
-    for at in (units, [i for i in units if text[i - 1 : i + 1] != "\r\n"]):
+    for at in (units, [i for i in units if not _JOINED.match(text, i)]):
         own = [(at[start], at[end], name) for start, end, name in spans if 0 <= start < end < len(at)]
         readings += [own] if len(own) == len(spans) and own not in readings else []
     return readings

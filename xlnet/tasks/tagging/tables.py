@@ -19,13 +19,13 @@ SentenceRows = list[tuple[list[int], Any]]  # each after its line, or those of i
 WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
 ID_NAME = re.compile(r"(sent|sentence|doc|document)(id|idx|index|no|num|number|#)?")
 _TAG_NAMES = ("tag", "nertag", "label", *map(column_key, TAG_KEYS), "pos")
-_NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
+NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
 _LIST_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s+(?=['"\d]))?""")
 
 
 def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Rows:
-    table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), _NAMES)
-    if not (known := [table.names[i] for i in map(table.find, _NAMES) if i is not None]):
+    table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), NAMES)
+    if not (known := [table.names[i] for i in map(table.find, NAMES) if i is not None]):
         raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
     rows = [(line, dict(zip(table.names, cells, strict=True))) for line, cells in table]
     for name in known:
@@ -64,7 +64,8 @@ def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: i
         if lines and lines[-1] != rows[index - 1][0]:
             raise InputError(f"{prefix}{line}: the sentence of line {lines[0]} had ended. Sort the rows.")
         lines.append(line)
-        own["tokens"].append(check_text(row.get(word), f"{prefix}{line}", "word"))
+        is_lost = row.get(word) == "" and str(row.get(tag)).startswith("B-")  # else it was a space
+        own["tokens"].append(check_text(None if is_lost else row.get(word), f"{prefix}{line}", "word"))
         if tag is not None:
             own.setdefault("tags", []).append(row.get(tag))
     if len(sentences) == 1 < len(rows) and not ids:
