@@ -42,12 +42,12 @@ def training_batches(
     `follows_last_step` says that the example follows the slot's previous one, whose memory it may therefore see.
     With bi_data, the odd slots of the global batch read reversed text.
     """
-    streams = _Streams(records, batch_size, slots)
     if records.shards[0].name.startswith("gs://") and BLOCK_SIZE_VARIABLE not in os.environ:
         logger.warning(
             "Each slot fetches 64 MB or more at a time. Set %s=4 before TensorFlow or Keras is imported.",
             BLOCK_SIZE_VARIABLE,
         )
+    streams = _Streams(records, batch_size, slots)
     if streams.span_counts.min() < streams.slots_per_stream:
         logger.info(
             "The records have %d spans of text for a batch of %d, so slots share spans at different offsets.",

@@ -24,6 +24,7 @@ from tests.helpers.trained_models import write_trained
 from xlnet import files, tf_checkpoints
 from xlnet.data_utils.finetuning.cache import cached_features
 from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.pretraining import batches
 from xlnet.data_utils.pretraining.batches import evaluation_batches
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.record_writer import RecordWriter
@@ -246,6 +247,15 @@ def test_a_command_asks_for_small_blocks_before_tensorflow_loads(stated, used):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GCS_")} | stated
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.split() == [used, "False"]
+
+
+def test_a_program_that_loaded_tensorflow_first_is_told_of_the_block_size(monkeypatch, caplog):
+    monkeypatch.delenv("GCS_READ_CACHE_BLOCK_SIZE_MB", raising=False)
+    monkeypatch.setattr(batches, "_Streams", mock.Mock(side_effect=Killed))  # so nothing is opened
+    records = types.SimpleNamespace(shards=[types.SimpleNamespace(name="gs://bucket/shard")])
+    with pytest.raises(Killed):
+        batches.training_batches(records, batch_size=2, slots=range(2), start_step=0, seed=0)
+    assert "Set GCS_READ_CACHE_BLOCK_SIZE_MB=4" in caplog.text
 
 
 def test_a_local_folder_that_may_not_be_entered_is_not_taken_for_empty(tmp_path, fail):

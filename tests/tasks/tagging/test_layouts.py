@@ -5,6 +5,8 @@ import random
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from xlnet import InputError
@@ -106,6 +108,7 @@ WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path),
     "tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "parquet": lambda frame, path: frame.to_parquet(path),
 }
 
@@ -144,6 +147,15 @@ def test_each_scheme_gives_its_entities_back_from_tables(tmp_path, suffix, shape
 def test_words_tags_and_sentences_are_found_by_their_content(read, name, content):
     assert words_and_tags(read(content, name)) == TWO
     assert [each.words for each in read(content, name, labelled=False)] == [words for words, _ in TWO]
+
+
+def test_a_folder_from_datasets_brings_the_names_of_its_tags(tmp_path):
+    feature = {"feature": {"names": ["O", "B-PER"], "_type": "ClassLabel"}, "_type": "Sequence"}
+    about = {"huggingface": json.dumps({"info": {"features": {"ner_tags": feature}}})}
+    for number, (words, _) in enumerate(TWO):
+        table = pa.table({"tokens": [words], "ner_tags": [[1, 0]]}, metadata=about)
+        pq.write_table(table, tmp_path / f"train-{number}.parquet")
+    assert words_and_tags(tagging.read(tmp_path)) == TWO
 
 
 def test_plain_tags_may_stand_first_if_the_words_are_named(read):

@@ -1,13 +1,10 @@
 """Tables, with a sentence a row or a word a row."""
 
-import ast
-import contextlib
-import json
 import re
 from typing import Any
 
 from xlnet.data_utils.io.tables import ReadOptions, read_table
-from xlnet.data_utils.io.values import check_text, column_key
+from xlnet.data_utils.io.values import as_collection, check_text, column_key
 from xlnet.errors import InputError
 from xlnet.tasks.tagging.entities import is_entity_tag
 from xlnet.tasks.tagging.sentences import TAG_KEYS
@@ -20,7 +17,6 @@ WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
 ID_NAME = re.compile(r"(sent|sentence|doc|document)(id|idx|index|no|num|number|#)?")
 _TAG_NAMES = ("tag", "nertag", "label", *map(column_key, TAG_KEYS), "pos")
 NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
-_LIST_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s+(?=['"\d]))?""")
 
 
 def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Rows:
@@ -28,19 +24,10 @@ def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Ro
     if not (known := [table.names[i] for i in map(table.find, NAMES) if i is not None]):
         raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
     rows = [(line, dict(zip(table.names, cells, strict=True))) for line, cells in table]
-    for name in known:
+    for name in known:  # a word or a text may look like a list, but not all do
         if column_key(name) != "text" and all(str(row[name] or "[").startswith("[") for _, row in rows):
-            for _, row in rows:
-                with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                    row[name] = _as_list(row[name])
+            rows = [(line, row | {name: as_collection(row[name])}) for line, row in rows]
     return rows
-
-
-def _as_list(cell: str) -> Any:
-    """A cell holds a list as JSON or Python writes it, or without commas as NumPy does."""
-    with contextlib.suppress(ValueError):
-        return json.loads(cell)
-    return ast.literal_eval(_LIST_ITEM.sub(lambda item: item[1] + ("," if item[2] else ""), cell))
 
 
 def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: int | None) -> SentenceRows:
@@ -49,7 +36,7 @@ def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: i
     names = {column_key(str(name)): name for name in header} | dict(enumerate(header, 1))
     entities = [n for n in header if 2 * sum(is_entity_tag(str(row.get(n))) for _, row in rows) > len(rows)]
     titled = [names[key] for key in _TAG_NAMES if key in names and (names[key] in entities or not entities)]
-    tag = names.get(tag_column, entities[0] if len(entities) == 1 else next(iter(titled), None))
+    tag = names.get(tag_column or 0, entities[0] if len(entities) == 1 else next(iter(titled), None))
     word = next((names[key] for key in (word_column, *WORD_NAMES) if key in names), None)
     phrases = sum(bool(re.search(r"\S\s|\[.", str(row.get(word)))) for _, row in rows if header)  # or lists
     if word is None or 2 * phrases >= len(rows) or (word == names.get("text") and not entities):
