@@ -1,0 +1,60 @@
+"""Tables, with a sentence a row or a word a row."""
+
+import re
+from typing import Any
+
+from xlnet.data_utils.io.tables import ReadOptions, read_table
+from xlnet.data_utils.io.values import as_collection, check_text, column_key
+from xlnet.errors import InputError
+from xlnet.tasks.tagging.entities import is_entity_tag
+from xlnet.tasks.tagging.sentences import TAG_KEYS
+from xlnet.tasks.tagging.spans import LAYOUTS, SPAN_KEYS
+
+Rows = list[tuple[int, Any]]  # each after its line
+SentenceRows = list[tuple[list[int], Any]]  # each after its line, or those of its words
+
+WORD_NAMES = ("word", "token", "form", "words", "tokens", "text")
+ID_NAME = re.compile(r"(sent|sentence|doc|document)(id|idx|index|no|num|number|#)?")
+_TAG_NAMES = ("tag", "nertag", "label", *map(column_key, TAG_KEYS), "pos")
+NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
+
+
+def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Rows:
+    table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), NAMES)
+    if not (known := [table.names[i] for i in map(table.find, NAMES) if i is not None]):
+        raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
+    rows = [(line, dict(zip(table.names, cells, strict=True))) for line, cells in table]
+    for name in known:  # a word or a text may look like a list, but not all do
+        if column_key(name) != "text" and all(str(row[name] or "[").startswith("[") for _, row in rows):
+            rows = [(line, row | {name: as_collection(row[name])}) for line, row in rows]
+    return rows
+
+
+def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: int | None) -> SentenceRows:
+    """Joins rows of one word by their ids, or up to an empty row. Other rows are sentences already."""
+    header = [*rows[0][1]] if rows and all(isinstance(row, dict) for _, row in rows) else []
+    names = {column_key(str(name)): name for name in header} | dict(enumerate(header, 1))
+    entities = [n for n in header if 2 * sum(is_entity_tag(str(row.get(n))) for _, row in rows) > len(rows)]
+    titled = [names[key] for key in _TAG_NAMES if key in names and (names[key] in entities or not entities)]
+    tag = names.get(tag_column or 0, entities[0] if len(entities) == 1 else next(iter(titled), None))
+    word = next((names[key] for key in (word_column, *WORD_NAMES) if key in names), None)
+    phrases = sum(bool(re.search(r"\S\s|\[.", str(row.get(word)))) for _, row in rows if header)  # or lists
+    if word is None or 2 * phrases >= len(rows) or (word == names.get("text") and not entities):
+        return [([line], row) for line, row in rows]
+    ids = {name: None for name in header if ID_NAME.fullmatch(column_key(str(name)))}
+    has_sentence_ids = any(str(name).lower().startswith("sent") for name in ids)
+    sentences: dict[Any, tuple[list[int], Any]] = {}
+    for index, (line, row) in enumerate(rows):
+        ids |= {name: row[name] for name in ids if row.get(name) not in (None, "")}  # some give it once
+        key = (str(ids), has_sentence_ids or line - index)
+        lines, own = sentences.setdefault(key, ([], ids | {"tokens": []}))
+        if lines and lines[-1] != rows[index - 1][0]:
+            raise InputError(f"{prefix}{line}: the sentence of line {lines[0]} had ended. Sort the rows.")
+        lines.append(line)
+        is_lost = row.get(word) == "" and str(row.get(tag)).startswith("B-")  # else it was a space
+        own["tokens"].append(check_text(None if is_lost else row.get(word), f"{prefix}{line}", "word"))
+        if tag is not None:
+            own.setdefault("tags", []).append(row.get(tag))
+    if len(sentences) == 1 < len(rows) and not ids:
+        raise InputError(f"{prefix}{rows[0][0]}: no sentence has an end. Add a column sentence_id.")
+    return list(sentences.values())
