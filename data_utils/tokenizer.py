@@ -243,6 +243,14 @@ class Tokenizer:
         """[V], true for the tokens at which a span of targets may begin."""
         return np.array([p.startswith((SPACE_MARK, "<")) or p in _PUNCTUATION for p in self._pieces])
 
+    def count_unknown(self, text: str) -> tuple[int, int]:
+        """Returns how many of a text's characters become <unk>, and how many it has beside spaces."""
+        total = len("".join(text.split()))
+        if UNK_ID not in self.encode(text):
+            return 0, total
+        tokens = zip(*self.encode_with_offsets(text), strict=True)
+        return sum(end - start for index, (start, end) in tokens if index == UNK_ID), total
+
     def in_graph(self) -> "GraphTokenizer":
         """Returns the same tokenizer in TensorFlow ops, for `tf.data` and SavedModels."""
         from xlnet.data_utils.graph_tokenizer import GraphTokenizer
@@ -322,6 +330,12 @@ def settings_of(tokenizer: Tokenizer) -> dict[str, Any]:
     """Returns the arguments that make this tokenizer of its spiece.model."""
     rare = {name: value for name in ("added_tokens", "parse_symbols") if (value := getattr(tokenizer, name))}
     return {"uncased": tokenizer.uncased, "keep_accents": tokenizer.keep_accents, **rare}
+
+
+def pieces_of(model_bytes: bytes) -> list[tuple[str, float]]:
+    """Returns a vocabulary's pieces and scores, which stay as they are when another program saves it again."""
+    processor = _load(model_bytes)
+    return [(processor.IdToPiece(index), processor.GetScore(index)) for index in range(len(processor))]
 
 
 def with_settings(model_bytes: bytes, *, uncased: bool, keep_accents: bool) -> bytes:

@@ -52,9 +52,11 @@ class TwoStreamBlock(kernels.RepeatedLayer):
         super().__init__(name=name, count=config.n_layer, recompute=options.recompute)
         self.rate = options.dropout
         self.attention: RelativeAttention = RelativeAttention(config, options, biases)
-        self.attention_norm: LayerNorm = LayerNorm(config.d_model, name="attention_norm")
+        self.attention_norm: LayerNorm = LayerNorm(
+            config.d_model, config.layer_norm_eps, name="attention_norm"
+        )
         self.feed_forward: FeedForward = FeedForward(config, options)
-        self.output_norm: LayerNorm = LayerNorm(config.d_model, name="output_norm")
+        self.output_norm: LayerNorm = LayerNorm(config.d_model, config.layer_norm_eps, name="output_norm")
         self.built = True
 
     def call(

@@ -13,6 +13,7 @@ ACTIVATIONS = ("gelu", "gelu_exact", "relu")
 ATTENTION_TYPES = ("bi", "uni")
 SUMMARY_TYPES = ("last", "first", "mean", "attn")
 INITIALIZERS = ("normal", "uniform")
+LAYER_NORM_EPS = 1e-12
 # A damaged config file must be refused before its weights are allocated.
 MAX_LAYERS = 1_000
 MAX_PARAMETERS = 100_000_000_000
@@ -34,6 +35,7 @@ class XLNetConfig(Settings):
     attn_type: str = setting("bi", "uni hides everything to a position's right.", choices=ATTENTION_TYPES)
     same_length: bool = setting(False, "With `attn_type=uni`, every position sees equally many keys.")
     clamp_len: int = setting(-1, "If positive, all greater distances count as this one.")
+    layer_norm_eps: float = setting(LAYER_NORM_EPS, "Added to the variance in layer normalization.", 0, 1)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -66,7 +66,7 @@ class AttentionPooling(keras.Layer):
         self.w_value = new_weight(self, "value", shape, options)
         self.w_output = new_weight(self, "output", shape, options)
         self.query_bias = new_weight(self, "query_bias", (config.d_model,), options)
-        self.norm: LayerNorm = LayerNorm(config.d_model)
+        self.norm: LayerNorm = LayerNorm(config.d_model, config.layer_norm_eps)
         self.built = True
 
     def call(self, hidden_states: Tensor, padding_mask: Tensor, *, seed: Tensor | None) -> Tensor:

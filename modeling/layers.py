@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from xlnet.modeling import Tensor, kernels
-from xlnet.modeling.config import XLNetOptions
+from xlnet.modeling.config import LAYER_NORM_EPS, XLNetOptions
 from xlnet.modeling.initializers import initializer
 
 
@@ -38,14 +38,15 @@ class Dense(keras.Layer):
 class LayerNorm(keras.Layer):
     """Layer normalization in float32. Keras's own leaves the backward pass more arrays to keep."""
 
-    def __init__(self, width: int, *, name: str = "norm") -> None:
+    def __init__(self, width: int, epsilon: float = LAYER_NORM_EPS, *, name: str = "norm") -> None:
         super().__init__(name=name)
+        self.epsilon = epsilon
         self.gamma = self.add_weight(shape=(width,), initializer="ones", autocast=False, name="gamma")
         self.beta = self.add_weight(shape=(width,), initializer="zeros", autocast=False, name="beta")
         self.built = True
 
     def call(self, x: Tensor) -> Tensor:
-        normal = kernels.standardized(ops.cast(x, "float32"), epsilon=1e-12)
+        normal = kernels.standardized(ops.cast(x, "float32"), epsilon=self.epsilon)
         return ops.cast(normal * self.gamma + self.beta, x.dtype)
 
 

@@ -22,7 +22,7 @@ from xlnet.data_utils.pretraining.manifest import (
 )
 from xlnet.data_utils.pretraining.record_set import RecordSet
 from xlnet.data_utils.pretraining.sampler_config import usual_num_predict
-from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.data_utils.tokenizer import Tokenizer, pieces_of
 from xlnet.errors import InputError
 from xlnet.symbols import VOCABULARY_FILE
 
@@ -259,7 +259,11 @@ def _vocabulary(found: _StoredSet, given: Tokenizer | None) -> Tokenizer | None:
     settings = found.manifest.settings
     if found.is_release and not given:
         return None
-    source = "The given vocabulary" if given else os.path.join(os.path.dirname(found.path), VOCABULARY_FILE)
+    own = os.path.join(os.path.dirname(found.path), VOCABULARY_FILE)
+    if given and settings.vocab_sha256 not in ("", given.sha256) and files.exists(own):
+        is_saved_anew = pieces_of(given.model_bytes) == pieces_of(Tokenizer.from_file(own).model_bytes)
+        given = None if is_saved_anew else given
+    source = "The given vocabulary" if given else own
     options = settings.uncased, settings.keep_accents
     tokenizer = Tokenizer(given.model_bytes, *options) if given else Tokenizer.from_file(source, *options)
     if tokenizer.vocab_size != settings.vocab_size or settings.vocab_sha256 not in ("", tokenizer.sha256):

@@ -20,6 +20,7 @@ WRITERS = {
     "release": release.write_model,
     "huggingface": hf_folder.write_model,
 }
+_OBSTACLES = {"release": release.obstacles, "huggingface": hf_folder.obstacles}
 _MODEL_FILE = re.compile(
     r"(xlnet_|tokenizer_)?config\.json|(tokenizer|added_tokens)\.json|spiece\.model|.*\.safetensors|.*\.ckpt.*\.index"
     r"|(xlnet_model\.ckpt|tf_model|pytorch_model).*"
@@ -27,7 +28,13 @@ _MODEL_FILE = re.compile(
 
 
 def convert(
-    stored: StoredModel, output: str, to: str, *, head: str | None = None, summary_type: str | None = None
+    stored: StoredModel,
+    output: str,
+    to: str,
+    *,
+    head: str | None = None,
+    summary_type: str | None = None,
+    inexact: bool = False,
 ) -> None:
     """Writes a model into a folder, or on any failure leaves the folder as it was.
 
@@ -37,6 +44,7 @@ def convert(
         to: The format, a key of WRITERS.
         head: Which of several heads is the model's task. The release's checkpoints don't say.
         summary_type: The summary that it was trained with, where the model doesn't say.
+        inexact: Whether to write a model that the format's own program would compute otherwise.
     """
     from xlnet.modeling.backbone import XLNet  # loads Keras
 
@@ -47,7 +55,13 @@ def convert(
         # Loading checks that the weights fit the config.
         load_weights(XLNet(stored.require_config()), backbone, source=stored.path, prefix="backbone/")
         task = _task(stored, weights, head, summary_type)
-        WRITERS[to](output, dataclasses.replace(stored.description, task=task, step=stored.step), weights)
+        description = dataclasses.replace(stored.description, task=task, step=stored.step)
+        if not inexact and to in _OBSTACLES and (obstacles := _OBSTACLES[to](description, weights)):
+            raise InputError(
+                f"{stored.path} would give other outputs there: {'; '.join(obstacles)}. "
+                "Set `inexact` to write it all the same, for instance to train it further."
+            )
+        WRITERS[to](output, description, weights)
 
 
 def check_output(output: str) -> None:

@@ -110,6 +110,12 @@ def _metadata(description: ModelDescription) -> dict[str, Any]:
     }
 
 
+def with_reading(task: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a task's description with its `reading`: the lengths that another format's tokenizer gave."""
+    reading = task.get("reading")
+    return {**(reading if isinstance(reading, dict) else {}), **task}
+
+
 def has_own_config(folder: str) -> bool:
     path = os.path.join(folder, CONFIG_FILE)
     return files.exists(path) and schemas.read(path, dict).get("format") == FORMAT

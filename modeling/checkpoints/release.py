@@ -12,6 +12,7 @@ import numpy as np
 from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.modeling.checkpoints import heads, native
+from xlnet.modeling.config import LAYER_NORM_EPS
 from xlnet.modeling.weights import Renaming
 
 log = logging.getLogger(__name__)
@@ -99,23 +100,40 @@ def _renaming() -> Renaming:
     )
 
 
-def write_model(folder: str, description: native.ModelDescription, weights: Mapping[str, np.ndarray]) -> None:
-    """Writes a folder that the release loads, and warns of what it can't express."""
+def obstacles(description: native.ModelDescription, weights: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns what would make the release's outputs differ from ours without a word from it."""
     config = description.config
+    assert config is not None
+    found = {
+        "the release has only the tanh form of gelu": config.ff_activation == "gelu_exact",
+        f"the release's commands ignore attn_type={config.attn_type}": config.attn_type != "bi",
+        f"the release has no layer_norm_eps but {LAYER_NORM_EPS}": config.layer_norm_eps != LAYER_NORM_EPS,
+        "the release knows no added tokens": description.tokenizer.get("added_tokens"),
+        "the release reads <sep> and the like as mere text": description.tokenizer.get("parse_symbols"),
+    }
+    return [obstacle for obstacle, holds in found.items() if holds]
+
+
+def write_model(folder: str, description: native.ModelDescription, weights: Mapping[str, np.ndarray]) -> None:
+    """Writes a folder that the release loads, and says on which texts its outputs differ."""
+    config, task = description.config, native.with_reading(description.task)
     assert config is not None
     content = dataclasses.asdict(config) | native.foreign_notes(description)
     if config.ff_activation == "gelu_exact":
-        log.warning("The release has only the tanh form of gelu, so its outputs will differ slightly.")
         content |= {"ff_activation": "gelu"} | native.foreign_notes(description, ff_activation="gelu_exact")
-    if config.attn_type != "bi":
-        log.warning("The release's commands ignore attn_type=%s, and attend both ways.", config.attn_type)
     if description.tokenizer.get("keep_accents"):
-        log.warning("The release's tokenizer drops the accents that this model was trained with.")
-    if description.tokenizer.get("added_tokens"):
-        log.warning("The release knows no added tokens. They are kept for us.")
+        log.warning(
+            "The release agrees on texts without accents. For others, give its preprocess_text keep_accents=True."
+        )
+    if task.get("long_text", "head") != "head":
+        log.warning(
+            f"The release agrees on inputs of up to {task.get('max_seq_length')} tokens, and cuts longer ones there."
+        )
     for name, head in heads.fine_tuned_heads(weights).items():
         if not (head.is_pooled or head.release_names):
-            log.warning("The release has no head like %s. It is kept for us.", name)
+            log.warning(
+                "The release has no head like %s, and can use only the backbone. It is kept for us.", name
+            )
     defaults = {"clamp_len": -1, "uncased": False, "summary_type": "last", "use_summ_proj": True}
     settings = {**content, **description.tokenizer, **description.task}
     if flags := [

@@ -11,6 +11,7 @@ from xlnet import files, schemas, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError, MissingError
 from xlnet.modeling.checkpoints import native, release
+from xlnet.modeling.checkpoints.huggingface import adapter
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import download as hf_download
 from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
@@ -42,6 +43,11 @@ class StoredModel:
             paths = [f"{self.path}.index"]  # it has a checksum of each tensor
         elif self.path.endswith(".json"):  # the list of a model's shards
             paths = [os.path.join(folder, name) for name in files.listdir(folder) if "-of-" in name]
+        paths += [
+            os.path.join(folder, name)
+            for name in files.listdir(folder or ".")
+            if name in adapter.WEIGHTS_FILES
+        ]
         digest = hashlib.sha256()
         for path in paths:
             size = files.size_of(path)
@@ -79,9 +85,9 @@ def open_model(path: str) -> StoredModel:
     folder, name = os.path.split(path)
     if name == "latest" and not files.is_folder(path):
         return _open_checkpoint(_newest_checkpoint(folder or "."))
-    if name in hf_folder.WEIGHTS_FILES and files.exists(path):
+    if (name in hf_folder.WEIGHTS_FILES or name.endswith(hf_folder.PICKLES)) and files.exists(path):
         return _open_huggingface(path)
-    if name == native.WEIGHTS_FILE or (name.endswith(hf_folder.PICKLES) and files.exists(path)):
+    if name == native.WEIGHTS_FILE:
         path = folder or "."
     if not files.is_folder(path):
         raise InputError(f"{path} is neither a folder nor a checkpoint prefix (there is no {prefix}.index).")
@@ -157,7 +163,7 @@ def _newest_checkpoint(folder: str) -> str:
         raise InputError(f"{folder} holds several checkpoints ({', '.join(prefixes)}); name one of them.")
     if not prefixes:
         raise MissingError(
-            f"{folder} holds no model: no {native.WEIGHTS_FILE}, model.safetensors, tf_model.h5 or "
+            f"{folder} holds no model: no {native.WEIGHTS_FILE}, model.safetensors, pytorch_model.bin or "
             f"checkpoint's .index file. It has: {', '.join(names[:8]) or 'nothing'}. "
             "Train one there first, or check the path."
         )

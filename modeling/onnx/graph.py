@@ -42,7 +42,10 @@ class Graph:
 
     ONE = numpy_helper.from_array(np.ones(1, np.float32))
 
-    def __init__(self, weights: Mapping[str, np.ndarray], file: WeightFile, *, is_int8: bool) -> None:
+    def __init__(
+        self, weights: Mapping[str, np.ndarray], file: WeightFile, *, is_int8: bool, layer_norm_eps: float
+    ) -> None:
+        self._layer_norm_eps = layer_norm_eps
         self.weights, self.is_int8, self._file = weights, is_int8, file
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -91,7 +94,7 @@ class Graph:
 
     def norm(self, x: Value, name: str) -> Value:
         return self.LayerNormalization(
-            x, self.weight(f"{name}/gamma"), self.weight(f"{name}/beta"), epsilon=1e-12
+            x, self.weight(f"{name}/gamma"), self.weight(f"{name}/beta"), epsilon=self._layer_norm_eps
         )
 
     @contextlib.contextmanager

@@ -22,6 +22,7 @@ CONVERSION_FLAGS = [
     Flag("input", str, None, "A folder in any of the formats, a checkpoint or a hub name.", required=True),
     Flag("output", str, None, "The folder to write. It may not hold a model yet.", required=True),
     Flag("to", tuple(conversion.WRITERS), "xlnet", "The format to write.", essential=True),
+    Flag("inexact", bool, False, "Write it even if that format's own program would give other outputs."),
 ]
 SUPPLEMENTS = [
     *shared_flags.OVERRIDE_FLAGS,
@@ -49,7 +50,14 @@ def main(flags: Flags) -> None:
         },
     )
     stored = dataclasses.replace(stored, description=description)
-    conversion.convert(stored, flags.output, flags.to, head=flags.head, summary_type=flags.summary_type)
+    conversion.convert(
+        stored,
+        flags.output,
+        flags.to,
+        head=flags.head,
+        summary_type=flags.summary_type,
+        inexact=flags.inexact,
+    )
     print(flags.output)
 
 

@@ -1,18 +1,24 @@
 """Vectors for texts and their tokens. A long document is read through the memory (section 2.4)."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
+from xlnet import schemas
 from xlnet.arrays import Arrays
-from xlnet.data_utils.finetuning.packing import pack_inputs
+from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.errors import InputError
 from xlnet.inference.batching import in_chunks
 from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
 from xlnet.settings import Settings, check_range, setting
+from xlnet.tasks.unknown_text import UnknownTally
+
+log = logging.getLogger(__name__)
 
 MAX_KEPT_TOKENS = 1 << 18  # with `pieces`, all of a text's vectors are in memory at once
 
@@ -23,12 +29,32 @@ class EmbedConfig(Settings):
         False, "Also give each token, its characters' offsets and its vector.", essential=True
     )
     layer: int = setting(-1, "0 is the embedding table, 1 the first layer, and -1 the last.", essential=True)
-    pooling: str = setting(
-        "mean",
-        "A text's vector is the mean of its tokens', or that of <cls>.",
-        choices=("mean", "cls"),
+    pooling: str | None = setting(
+        None,
+        "How a text's vector is made of its tokens'. Default: as its sentence-transformers modules say, or mean.",
+        choices=("mean", "cls", "max", "first"),
         essential=True,
     )
+
+
+class Recipe(msgspec.Struct):
+    """How a text becomes a vector. A model of sentence-transformers has its own, as `embedding` in its task."""
+
+    pooling: Literal["mean", "cls", "max", "first"] = "mean"
+    normalize: bool = False
+    max_seq_length: Annotated[int, msgspec.Meta(ge=5)] | None = None  # where texts are cut
+    unread: str | None = None  # what we can't follow
+
+
+def own_recipe(runner: Runner) -> Recipe:
+    stored = runner.stored
+    recipe = schemas.validated(stored.description.task.get("embedding", {}), Recipe, stored.path)
+    if recipe.unread:
+        raise InputError(
+            f"the vectors of {stored.path} depend on {recipe.unread}, which we can't follow. Use "
+            "sentence-transformers, or set `pooling` to get the vectors of XLNet alone."
+        )
+    return recipe
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,15 +86,18 @@ class Embedder:
         self.runner = runner
         self.config = config
         self.depth = config.layer % (n_layer + 1)
+        self.recipe = Recipe(config.pooling) if config.pooling else own_recipe(runner)  # type: ignore[arg-type]
+        self.unknown = UnknownTally(runner.tokenizer)
+        self._has_cut = False
 
     def prepare(self, text: Text) -> EncodedInput:
         tokenizer, offsets = self.runner.tokenizer, None
         if self.config.pieces:
             parts, spans = zip(*map(tokenizer.encode_with_offsets, text.parts), strict=True)
-            offsets = [span for part in spans for span in (*part, (0, 0))] + [(0, 0)]
+            offsets = [span for part in self._cut(spans, text) for span in (*part, (0, 0))] + [(0, 0)]
         else:
             parts = tuple(map(tokenizer.encode, text.parts))
-        encoded = EncodedInput(pack_inputs(*parts), offsets)
+        encoded = EncodedInput(pack_inputs(*self._cut(parts, text)), offsets)
         if len(parts) > 1:  # the memory has no segment ids
             self.runner.check_fits(f"the pair at {text.place}", encoded.length)
         if self.config.pieces and encoded.length > MAX_KEPT_TOKENS:
@@ -78,14 +107,30 @@ class Embedder:
             )
         return encoded
 
+    def _cut(self, parts: Sequence[Sequence[Any]], text: Text) -> Sequence[Sequence[Any]]:
+        length = self.recipe.max_seq_length
+        if not length or sum(map(len, parts)) + len(parts) < length:
+            return parts
+        if not self._has_cut:
+            self._has_cut = True
+            log.warning(
+                f"{text.place} is cut to {length} tokens, as sentence-transformers cuts every text for this model. "
+                "With `pooling`, texts are read whole."
+            )
+        return truncate_pair(parts, length)
+
     def __call__(self, inputs: Iterable[EncodedInput]) -> Iterator[Embedding]:
         for encoded, sequences in self.hidden_states(inputs):
-            total, kept = 0.0, []
+            vector, kept = None, []
             for hidden in sequences:
-                total = total + hidden.sum(axis=0, dtype=np.float64)
+                vector = _pooled(vector, hidden, self.recipe.pooling)
                 if self.config.pieces:
                     kept.append(hidden)
-            vector = total / encoded.length if self.config.pooling == "mean" else hidden[-1]
+            assert vector is not None
+            if self.recipe.normalize:
+                vector = vector / max(np.linalg.norm(vector), 1e-12)
+            elif self.recipe.pooling == "mean":
+                vector = vector / encoded.length
             vector = np.array(vector, np.float32)
             if self.config.pieces:
                 pieces = self.runner.tokenizer.pieces(encoded.example["token_ids"])
@@ -120,8 +165,19 @@ class Embedder:
             yield memory.pop("hidden")[0]
 
 
+def _pooled(so_far: np.ndarray | None, hidden: np.ndarray, pooling: str) -> np.ndarray:
+    """Takes one more segment's hidden states [T, D] into a text's vector. For the mean, that is their sum."""
+    if pooling == "mean":
+        return hidden.sum(axis=0, dtype=np.float64) + (0 if so_far is None else so_far)
+    if pooling == "max":
+        return np.maximum(hidden.max(axis=0), -np.inf if so_far is None else so_far)
+    if pooling == "first":
+        return hidden[0] if so_far is None else so_far
+    return hidden[-1]
+
+
 def token_vectors(runner: Runner, texts: Iterable[list[int]], layer: int) -> Iterator[np.ndarray]:
     """Yields a layer's hidden states [T, D] for each list of token ids, without those of <sep> and <cls>."""
     inputs = (EncodedInput(pack_inputs(token_ids)) for token_ids in texts)
-    for _, sequences in Embedder(runner, EmbedConfig(layer=layer)).hidden_states(inputs):
+    for _, sequences in Embedder(runner, EmbedConfig(layer=layer, pooling="mean")).hidden_states(inputs):
         yield np.concatenate(list(sequences))[:-2]

@@ -56,12 +56,16 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quanti
         with open(os.path.join(partial, onnx_runner.WEIGHTS_FILE), "wb") as file:
             shared = WeightFile(file, onnx_runner.WEIGHTS_FILE)
             for name, outputs in graphs.items():
-                graph = Graph(weights, shared, is_int8=quantize == "int8")
+                graph = Graph(
+                    weights, shared, is_int8=quantize == "int8", layer_norm_eps=runner.config.layer_norm_eps
+                )
                 files.write_bytes(
                     os.path.join(partial, name), graph.model(outputs(Heads(Backbone(graph, runner.config))))
                 )
+        described = runner.stored.description.task
+        own = {"embedding": described["embedding"]} if "embedding" in described else {}
         native.write_description(
-            partial, runner.setup.describe(task.describe() if task else {}, runner.stored.step)
+            partial, runner.setup.describe(task.describe() if task else own, runner.stored.step)
         )
         exported = onnx_runner.OnnxRunner(ModelOverrides().setup(open_model(partial)), InferenceConfig())
         depth = runner.config.n_layer

@@ -86,14 +86,26 @@ class TextSource:
 
         A file is checked to its end before the model runs. `quiet` hides the progress bar.
         """
-        total = None if self.is_stream else sum(1 for _ in map(worker.prepare, self))
+        total = None if self.is_stream else sum(1 for _ in map(worker.prepare, self._checked(worker)))
         return self._results(worker, total, quiet or total == 1)
+
+    def _checked(self, worker: Any) -> Iterator[Text]:
+        """Yields the texts, and refuses them if the worker has a tally of unknown ones, and most are."""
+        tally = getattr(worker, "unknown", None)
+        for text in self:
+            if tally:
+                tally.add(" ".join(text.parts))
+                if self.is_stream:
+                    tally.check(is_complete=False)
+            yield text
+        if tally:
+            tally.check()
 
     def _results(self, worker: Any, total: int | None, quiet: bool) -> Iterator[tuple[Text, Any]]:
         waiting = collections.deque[Text]()
 
         def encoded_inputs() -> Iterator[Any]:
-            for text in self:
+            for text in self._checked(worker) if self.is_stream else self:
                 waiting.append(text)
                 yield worker.prepare(text)
 

@@ -27,6 +27,7 @@ from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.inputs import model_inputs
 from xlnet.tasks.setup import ModelOverrides
+from xlnet.tasks.unknown_text import check_known
 from xlnet.training.reporting import METRICS_FILE, RESULTS_FILE
 
 Texts = str | Iterable[str | tuple[str, str]]
@@ -93,7 +94,7 @@ class TrainedModel:
         texts: Texts,
         *,
         layer: int = EmbedConfig.layer,
-        pooling: str = EmbedConfig.pooling,
+        pooling: str | None = EmbedConfig.pooling,
         pieces: bool = EmbedConfig.pieces,
     ) -> Embedding | list[Embedding]:
         """Returns a vector for each text. One longer than `max_seq_length` is read through the memory.
@@ -101,7 +102,8 @@ class TrainedModel:
         Args:
             texts: A string, or a list of strings and pairs of strings.
             layer: Whose hidden states to take. 0 is the embedding table, and -1 the last layer.
-            pooling: "mean" averages the tokens' vectors, and "cls" takes that of <cls>.
+            pooling: "mean" or "max" over the tokens' vectors, or that of "cls" or of the "first" token. None takes
+                what a model of sentence-transformers says, and otherwise the mean.
             pieces: Whether to return each token's vector too.
 
         Returns:
@@ -305,5 +307,8 @@ def _like(inputs: Any, results: list[Any]) -> Any:
 
 
 def _apply(worker: Embedder | Scorer | Filler | Generator, texts: Any) -> Any:
-    inputs: list[Any] = [worker.prepare(text) for text in _texts(texts)]
+    given = _texts(texts)
+    inputs: list[Any] = [worker.prepare(text) for text in given]
+    if isinstance(worker, Embedder):
+        check_known(worker.runner.tokenizer, given, ("first", "second"))
     return _like(texts, list(worker(inputs)))

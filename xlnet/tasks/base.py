@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
+from xlnet.data_utils.tokenizer import pieces_of
 from xlnet.errors import DivergenceError, InputError, MissingError
 from xlnet.lazy import keras
 from xlnet.modeling.checkpoints import native
@@ -138,4 +139,4 @@ def _meaning(description: native.ModelDescription) -> dict[str, Any]:
     """Returns those settings that a description states and that give weights their meaning."""
     settings = {name: description.task[name] for name in _MEANING_OF_WEIGHTS if name in description.task}
     settings |= {**(vars(description.config) if description.config else {}), **description.tokenizer}
-    return settings | ({"vocabulary": description.vocabulary} if description.vocabulary else {})
+    return settings | ({"vocabulary": pieces_of(description.vocabulary)} if description.vocabulary else {})

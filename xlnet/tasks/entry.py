@@ -12,6 +12,7 @@ from xlnet import files
 from xlnet.arrays import Arrays, Tensors
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.heads import StoredHead, fine_tuned_heads, head_of
+from xlnet.modeling.checkpoints.native import with_reading
 from xlnet.registry import BUILT_IN_TASKS, built_in_entry
 from xlnet.settings import check_choice, fields_in
 from xlnet.tasks.base import XLNetTask
@@ -99,6 +100,11 @@ def task_of_head(
     """
     assert setup.start is not None
     described, path = dict(setup.start.description.task), setup.start.path
+    if reason := described.get("unread_head"):
+        raise InputError(
+            f"{path} has a head that we can't compute, because of {reason}. Its backbone can be fine-tuned, "
+            "asked for vectors, or exported with `encoder`."
+        )
     says_all = "max_seq_length" in described and has_one_head(described)
     if weights is not None and (head or not says_all):
         if not (chosen := _chosen_head(weights, head, described, path)):
@@ -108,10 +114,11 @@ def task_of_head(
         return None
     described.pop("formulation", None)  # those compare the examples of a file
     pinned = fields_in(task_type, {"head": described["head"]}) if "head" in described else {}
+    if "max_seq_length" not in described:  # another format's model, which may have read as many as any
+        usual = {} if max_seq_length else {"max_seq_length": 512, "long_text": "memory"}
+        described = with_reading(described if "reading" in described else described | {"reading": usual})
     if max_seq_length:
         pinned["max_seq_length"] = max_seq_length
-    elif "max_seq_length" not in described:  # another format's model, which may have read as many as any
-        pinned |= {"max_seq_length": 512, **fields_in(task_type, {"long_text": "memory"})}
     return task_type.from_setup(setup, described, **pinned)
 
 

@@ -29,6 +29,7 @@ from xlnet.data_utils.tokenizer import identity_of
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import Settings, expanded, field_names, setting
+from xlnet.tasks.unknown_text import check_known
 from xlnet.training.task import Batches, Input, InputContext
 
 if TYPE_CHECKING:
@@ -113,8 +114,9 @@ def warn_of_cuts(cut: int, examples: int, place: str) -> None:
         )
 
 
-def model_inputs(task: FineTuningTask, examples: Iterable[Any]) -> list[Feature]:
+def model_inputs(task: FineTuningTask, examples: Sequence[Any]) -> list[Feature]:
     """Returns the features for `infer`, outside a dataset."""
+    check_known(task.tokenizer, examples, task.text_fields)
     inputs, cut = list[Feature](), 0
     for feature in features_of(task, examples):
         cut += feature["counts"]["cut"]
@@ -136,6 +138,7 @@ def write_features(
     task: FineTuningTask, examples: Sequence[Any], options: InputOptions, context: InputContext
 ) -> FeatureFiles:
     """Returns the examples' features in a file, which is named by all that they depend on."""
+    check_known(task.tokenizer, examples, task.text_fields)
 
     def made() -> Iterator[Feature]:
         bar = progress_bar("Tokenizing", total=len(examples), unit="example", leave=False, iterable=examples)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from xlnet import files
-from xlnet.data_utils.tokenizer import Tokenizer, settings_of
+from xlnet.data_utils.tokenizer import Tokenizer, pieces_of, settings_of
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.modeling.checkpoints.storage import StoredModel, open_model, read_description
@@ -122,7 +122,7 @@ class ModelOverrides:
         if not self.spiece_model_file:
             return own
         stated = Tokenizer(Tokenizer.from_file(self.spiece_model_file).model_bytes, **settings)
-        if start and own and own.pieces(range(own.vocab_size)) != stated.pieces(range(stated.vocab_size)):
+        if start and own and pieces_of(own.model_bytes) != pieces_of(stated.model_bytes):
             raise InputError(
                 f"{self.spiece_model_file} ({stated.vocab_size:,} tokens) is not the vocabulary beside "
                 f"{start.path} ({own.vocab_size:,} tokens). Leave out `spiece_model_file` to use the model's own."

@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -31,6 +32,33 @@ _NATIVE_ACTIVATIONS = {hf_name: name for name, hf_name in _ACTIVATIONS.items()} 
     "gelu_python": "gelu_exact",
 }
 _CLASSIFIER = "classification_huggingface"
+_MOST_TARGETS = 100_000
+_READING = (
+    "max_seq_length",
+    "long_text",
+    "max_text_length",
+    "max_query_length",
+    "doc_stride",
+    "max_qa_length",
+)
+# Keys that change what transformers computes, in ways that we don't follow.
+_UNFOLLOWED = {
+    "auto_map": "names code of the model's own, which we never run",
+    "quantization_config": "is for quantized weights",
+    "pruned_heads": "removes attention heads",
+    "bi_data": "reverses the positions in half of each batch, as only pretraining needs",
+}
+# The keys of transformers' XLNetConfig in any version. Its own classes read no others, but a subclass may.
+_USUAL_KEYS = re.compile(
+    r"_.*|summary_.*|.*_token_id|(output|is|return|tie|no_repeat|forced|chunk)_.*|use_(cache|bfloat16|mems_.*)"
+    r"|num_(labels|beams|beam_groups|return_sequences)|n_(head|layer|token)|d_(head|inner|model)|top_[kp]"
+    r"|(max|min)_length|max_position_embeddings|do_sample|pruned_heads"
+    r"|.*_(penalty|n_top|len|version|class|ids|tokens|range)|(torch_)?dtype|architectures|attn_type|bi_data|dropatt"
+    r"|dropout|ff_activation|finetuning_task|id2label|label2id|init|init_std|layer_norm_eps|model_type|problem_type"
+    r"|same_length|task_specific_params|torchscript|untie_r|vocab_size|temperature|early_stopping|prefix|xlnet_tf2"
+    r"|add_cross_attention|cross_attention_hidden_size|tf_legacy_loss|typical_p|remove_invalid_values|encoder_no_.*"
+    r"|gradient_checkpointing|xla_device"
+)
 
 
 class _Schema(msgspec.Struct):
@@ -40,6 +68,7 @@ class _Schema(msgspec.Struct):
     ff_activation: str | None = None
     id2label: dict | None = None
     layer_norm_eps: float | None = None
+    num_labels: int | None = None
     problem_type: str | None = None
     summary_type: str | None = None
     summary_use_proj: bool | None = None
@@ -59,16 +88,26 @@ def check(content: Settings, path: str) -> None:
         raise InputError(
             f"{path}: ff_activation is {activation!r}; we have {', '.join(_NATIVE_ACTIVATIONS)}."
         )
+    for key, effect in _UNFOLLOWED.items():
+        if content.get(key):
+            raise InputError(
+                f"{path}: {key} is {content[key]!r:.80}. It {effect}. Remove that key if the model doesn't need it."
+            )
 
 
-def parse(content: Settings, path: str) -> tuple[ModelDescription, StoredHead | None]:
-    """Returns the description, and the head among the weights, if it is usable."""
+def parse(
+    content: Settings, path: str, head_weights: Callable[[], set[str]] = set
+) -> tuple[ModelDescription, StoredHead | None]:
+    """Returns the description, and the head among the weights, if it is usable.
+
+    `head_weights` gives the names of those outside the backbone. It is asked if the config names no known head.
+    """
     metadata = native_metadata(content)
     description = native.parse_foreign(_architecture(content, path), metadata, path)
-    task = _task(content, path)
+    task = _task(content, path, head_weights if metadata is None else set)
     if metadata is None:
-        if not task and type(mem_len := content.get("mem_len")) is int and mem_len > 0:
-            task = {"kind": "pretraining", "mem_len": mem_len}
+        if "kind" not in task and type(mem_len := content.get("mem_len")) is int and mem_len > 0:
+            task |= {"kind": "pretraining", "mem_len": mem_len}
         return dataclasses.replace(description, task=task), heads.head_of(task)
     if task.get("labels") and description.task.get("labels"):  # people rename classes by editing id2label
         description = dataclasses.replace(description, task={**description.task, "labels": task["labels"]})
@@ -78,6 +117,17 @@ def parse(content: Settings, path: str) -> tuple[ModelDescription, StoredHead | 
 def native_metadata(content: Settings) -> Any:
     """Returns the metadata entry, or None once transformers has saved the model again and so outdated it."""
     return None if "transformers_version" in content else content.get(native.NOTES_KEY)
+
+
+def reading(content: Settings, task: Settings, truncation: Settings) -> dict[str, Any]:
+    """Returns how a fine-tuned model reads long texts: as it did with us, if it is ours, or as its tokenizer cuts."""
+    notes = content.get(native.NOTES_KEY)
+    ours = notes.get("task") if isinstance(notes, dict) else None
+    if isinstance(ours, dict) and ours.get("kind") == task.get("kind"):
+        ours = native.with_reading(ours)
+        if ours.get("max_seq_length") == truncation.get("max_seq_length"):
+            return {key: ours[key] for key in _READING if key in ours}
+    return dict(truncation) if task.get("kind") in ("classification", "tagging") else {}
 
 
 def compose(
@@ -117,25 +167,17 @@ def choose_head(task: Settings, weights: Mapping[str, np.ndarray]) -> StoredHead
     language_model = heads.LANGUAGE_MODEL if "lm/bias" in weights else None
     if not head or head not in (language_model, *fine_tuned.values()):
         head = next(iter(fine_tuned.values())) if len(fine_tuned) == 1 else language_model
-        if len(fine_tuned) > 1:
-            log.warning(
-                "transformers takes one head a model; `head` chooses among %s.", ", ".join(fine_tuned)
-            )
-    summary = task.get("summary_type") or ("attn" if "pooling/query" in weights else "last")
-    if head and head.is_pooled and summary == "attn":
-        log.warning("transformers has no attn summary, so it gets the backbone without %s.", head.name)
-        return None
-    return head
+    return None if head and head.is_pooled and has_attention_summary(task, weights) else head
+
+
+def has_attention_summary(task: Settings, weights: Mapping[str, np.ndarray]) -> bool:
+    return task.get("summary_type", "attn" if "pooling/query" in weights else "last") == "attn"
 
 
 def _summary_settings(task: Settings, *, is_projected: bool) -> dict[str, Any]:
     summary = task.get("summary_type", "last")
     if "summary_type" not in task:
         log.info("The model doesn't name its summary. Taking `last`; `summary_type` names another.")
-    if summary != "last":
-        log.warning(
-            "transformers' `%s` summary takes in padding, so it agrees only on unpadded sequences.", summary
-        )
     # Its activation comes with or without the projection, unless it is turned off.
     activation = "tanh" if is_projected else ""
     return {"summary_type": summary, "summary_use_proj": is_projected, "summary_activation": activation}
@@ -144,32 +186,50 @@ def _summary_settings(task: Settings, *, is_projected: bool) -> dict[str, Any]:
 def _architecture(content: Settings, path: str) -> dict[str, Any]:
     check(content, path)
     activation = content.get("ff_activation", "gelu")
-    if content.get("layer_norm_eps", 1e-12) != 1e-12:
-        log.warning("%s has layer_norm_eps %s, and we use 1e-12.", path, content["layer_norm_eps"])
     # Whatever untie_r says, transformers gives each layer its own biases.
     values = {**content, "ff_activation": _NATIVE_ACTIVATIONS[activation], "untie_r": True}
+    values["layer_norm_eps"] = float(
+        1e-12 if content.get("layer_norm_eps") is None else content["layer_norm_eps"]
+    )
     return values | ({"n_token": content["vocab_size"]} if "vocab_size" in content else {})
 
 
-def _task(content: Settings, path: str) -> dict[str, Any]:
-    hf_class, *_ = content.get("architectures") or [None]
-    known = {each.hf_class: each for each in (*heads.fixed_heads(), heads.head_named(_CLASSIFIER)) if each}
-    if not (head := known.get(str(hf_class).removeprefix("TF"))):
+def _task(content: Settings, path: str, head_weights: Callable[[], set[str]]) -> dict[str, Any]:
+    """Returns what the config says of the task. A head that we can't compute is named under `unread_head`."""
+    stated, *_ = content.get("architectures") or [""]
+    hf_class = str(stated).removeprefix("TF")
+    known = {each.hf_class: each for each in (heads.head_named(_CLASSIFIER), *heads.fixed_heads()) if each}
+    head = known.get(hf_class)
+    if head in (None, heads.LANGUAGE_MODEL) and (names := head_weights()):
+        if not (head := _shown_head(content, hf_class, names, list(known.values()))):
+            return {"unread_head": f"the weights {', '.join(sorted(names)):.200}"}
+        is_subclass = hf_class not in ("", "XLNetModel", *known)
+        if is_subclass and (keys := [key for key in content if not _USUAL_KEYS.fullmatch(key)]):
+            return {"unread_head": f"the key {keys[0]} in {path}, which {stated} may read"}
+    if not head:
         return {}
     if not head.is_pooled:
         return head.task | (_labels(content, path) if head.has_labels else {})
     summary, is_projected = content.get("summary_type", "last"), content.get("summary_use_proj", True)
     activation = content.get("summary_activation", "tanh") or "linear"
     if summary not in ("last", "first", "mean") or activation != ("tanh" if is_projected else "linear"):
-        log.warning(
-            "%s: we have no %r summary with activation %r, and can use only the backbone.",
-            path,
-            summary,
-            activation,
-        )
-        return {}
+        return {"unread_head": f"the summary_type {summary!r} with the summary_activation {activation!r}"}
     task = {"kind": head.kind, "summary_type": summary, "use_summ_proj": is_projected}
-    return task | _classes(content, path) if head.has_labels else task
+    return task | _classes(content, path, hf_class) if head.has_labels else task
+
+
+def _shown_head(
+    content: Settings, hf_class: str, names: set[str], known: list[StoredHead]
+) -> StoredHead | None:
+    """Returns the head that has just these weights. Where they can't tell, the class's name or the labels must."""
+    if not content.get("summary_use_proj", True) and "logits_proj.weight" in names:
+        names = names | {"sequence_summary.summary.weight", "sequence_summary.summary.bias"}
+    # Subclasses give the name `classifier` to layers on any pooling too.
+    is_tagger = "Token" in hf_class or "O" in (content.get("id2label") or {}).values()
+    is_choice = "Choice" in hf_class
+    is_possible = {"classification": not is_choice, "race": is_choice, "tagging": is_tagger}
+    fitting = (head for head in known if set(head.hf_names.values()) == names)
+    return next((head for head in fitting if is_possible.get(head.kind, True)), None)
 
 
 def _labels(content: Settings, path: str) -> dict[str, Any]:
@@ -181,11 +241,14 @@ def _labels(content: Settings, path: str) -> dict[str, Any]:
     return {} if labels == _placeholders(len(labels)) else {"labels": labels}
 
 
-def _classes(content: Settings, path: str) -> dict[str, Any]:
+def _classes(content: Settings, path: str, hf_class: str) -> dict[str, Any]:
     named, count = _labels(content, path), len(content.get("id2label") or ()) or content.get("num_labels")
-    problem = _key_of(content.get("problem_type"), _PROBLEMS) or ("regression" if count == 1 else "classes")
+    usual = "multi_label" if "multilabel" in hf_class.lower() else "regression" if count == 1 else "classes"
+    problem = _key_of(content.get("problem_type"), _PROBLEMS) or usual
     if problem == "regression":
-        return {"head": "regression_huggingface", "problem": problem, "labels": []}
+        count = min(count or 2, _MOST_TARGETS)  # transformers leaves out an id2label of two placeholders
+        labels = [] if count == 1 else named.get("labels") or _placeholders(count)
+        return {"head": "regression_huggingface", "problem": problem, "labels": labels}
     return {"head": _CLASSIFIER, "problem": problem, **named}
 
 

@@ -1,16 +1,18 @@
 """A Hugging Face folder as a whole: its weights files, config and tokenizer."""
 
+import dataclasses
 import io
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import heads, native
+from xlnet.modeling.checkpoints.huggingface import adapter, pytorch_file, sentence_modules, tokenizer_json
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import names as hf_names
 from xlnet.modeling.checkpoints.huggingface import tokenizer as hf_tokenizer
@@ -18,13 +20,13 @@ from xlnet.modeling.checkpoints.native import CONFIG_FILE, ModelDescription
 
 log = logging.getLogger(__name__)
 
-WEIGHTS_FILES = ("model.safetensors", "model.safetensors.index.json", "tf_model.h5", "tf_model.h5.index.json")
+WEIGHTS_FILES = tuple(
+    name + ending
+    for name in ("model.safetensors", "tf_model.h5", "pytorch_model.bin")
+    for ending in ("", ".index.json")
+)
 OTHER_HEADS_FILE = "other_heads.safetensors"  # native names, for what transformers has no place for
 PICKLES = (".bin", ".pt", ".pth")
-PICKLE_ADVICE = (
-    "We don't read PyTorch's pickles, which can run code. If you trust it, load it with transformers and "
-    "call save_pretrained(FOLDER), which writes model.safetensors."
-)
 
 _TORCH_NAMES = {"kernel": "weight", "gamma": "weight", "beta": "bias"}
 
@@ -34,8 +36,7 @@ def find_weights(folder: str) -> str | None:
     names = files.listdir(folder)
     if found := [name for name in WEIGHTS_FILES if name in names]:
         return os.path.join(folder, found[0])
-    if pickles := sorted(name for name in names if name.startswith("pytorch_model")):
-        raise InputError(f"{folder} has its weights only in {pickles[0]}. {PICKLE_ADVICE}")
+    adapter.check_has_base(folder, folder)
     return None
 
 
@@ -43,14 +44,28 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
     """Returns the description beside one of the WEIGHTS_FILES, and a function that reads native weights."""
     folder = os.path.dirname(path)
     config_path, others_path = os.path.join(folder, CONFIG_FILE), os.path.join(folder, OTHER_HEADS_FILE)
-    description, head, has_metadata = ModelDescription(), None, False
-    if files.exists(config_path):
-        content = schemas.read(config_path, dict)
-        description, head = hf_config.parse(content, config_path)
-        has_metadata = hf_config.native_metadata(content) is not None
+    content = schemas.read(config_path, dict) if files.exists(config_path) else None
+    description, head = ModelDescription(), None
+    has_metadata = content is not None and hf_config.native_metadata(content) is not None
+
+    def read_arrays() -> Arrays:
+        return adapter.merged(_read(path), folder, _read)
+
+    if content is not None:
+        description, head = hf_config.parse(
+            content, config_path, lambda: hf_names.outside_backbone(read_arrays())
+        )
+    description = hf_tokenizer.with_tokenizer(description, folder)
+    truncation = hf_tokenizer.truncation(folder)
+    additions, settings = sentence_modules.read(folder, truncation.get("max_seq_length"))
+    if content and not has_metadata and (reading := hf_config.reading(content, description.task, truncation)):
+        additions["reading"] = reading
+    description = dataclasses.replace(
+        description, task={**description.task, **additions}, tokenizer={**description.tokenizer, **settings}
+    )
 
     def read_weights() -> Arrays:
-        weights = hf_names.from_huggingface(_read(path), head, path)
+        weights = hf_names.from_huggingface(read_arrays(), head, path)
         if description.config and not description.config.untie_r:
             weights = hf_names.tied(weights, description.config)
         if files.exists(others_path):
@@ -59,29 +74,79 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
             log.warning("Leaving out %s, as the model beside it has been saved anew.", others_path)
         return weights
 
-    return hf_tokenizer.with_tokenizer(description, folder), read_weights
+    return description, read_weights
+
+
+def obstacles(description: ModelDescription, weights: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns what would make transformers' outputs differ from ours, or lose the head, on any text."""
+    task, fine_tuned, found = description.task, heads.fine_tuned_heads(weights), []
+    if fine_tuned and hf_config.choose_head(task, weights) in (None, heads.LANGUAGE_MODEL):
+        if hf_config.has_attention_summary(task, weights):
+            found.append("transformers has no attn summary, and would get only the backbone")
+        elif heads.head_of(task) is not heads.LANGUAGE_MODEL:
+            found.append(
+                f"transformers takes one head a model, and `head` chooses among {', '.join(fine_tuned)}"
+            )
+    if task.get("class"):
+        found.append(f"transformers has no class like {task['class']}")
+    if "embedding" in task:
+        found.append("the modules of sentence-transformers would be left out")
+    if description.vocabulary and not tokenizer_json.can_express(description.vocabulary):
+        found.append("only a plain unigram vocabulary can be written as tokenizer.json")
+    return found
 
 
 def write_model(folder: str, description: ModelDescription, weights: Mapping[str, np.ndarray]) -> None:
-    """Writes a folder that transformers loads, and warns of what it can't express."""
+    """Writes a folder that transformers loads, and says on which texts its outputs differ."""
     assert description.config is not None
     head = hf_config.choose_head(description.task, weights)
     content = hf_config.compose(description, weights, head)
     arrays, others = hf_names.to_huggingface(weights, description.config, head)
     log.info("transformers loads it as %s.", content["architectures"][0])
     if others:
-        heads = ", ".join(sorted({name.partition("/")[0] for name in others}))
-        log.warning(
-            "That class has no place for %s. They go to %s, which only we read.", heads, OTHER_HEADS_FILE
+        names = ", ".join(sorted({name.partition("/")[0] for name in others}))
+        log.info(
+            "That class has no place for %s. They go to %s, which only we read.", names, OTHER_HEADS_FILE
         )
         native.write_safetensors(os.path.join(folder, OTHER_HEADS_FILE), others)
-    hf_tokenizer.write_tokenizer(folder, description)
+    hf_tokenizer.write_tokenizer(folder, description, is_fine_tuned=head not in (None, heads.LANGUAGE_MODEL))
+    for difference in _differences(description, content["architectures"][0]):
+        log.warning(difference)
     files.write_json(os.path.join(folder, CONFIG_FILE), content)
     native.write_safetensors(os.path.join(folder, WEIGHTS_FILES[0]), arrays, format="pt")
 
 
+def _differences(description: ModelDescription, hf_class: str) -> Iterator[str]:
+    """Yields the inputs on which no folder could make transformers do as we do."""
+    task = native.with_reading(description.task)
+    length = task.get("max_seq_length")
+    if task.get("long_text") in ("memory", "head_tail") or (length and task.get("kind") == "tagging"):
+        yield (
+            f"transformers agrees on inputs of up to {length} tokens. Of a longer one, it reads the first {length} "
+            "with truncation=True, or else all at once, and neither is how this model reads it."
+        )
+    elif length and hf_class == "XLNetForSequenceClassification":
+        yield f"This model reads {length} tokens of a text. transformers cuts there only if called with truncation=True."
+    if length and length % 2 == 0 and task.get("is_pair") and task.get("long_text") != "memory":
+        yield "Where both texts of a pair are cut and the first isn't the longer, transformers gives the odd token to the second."
+    if hf_class == "XLNetForQuestionAnswering":
+        yield (
+            f"Load it as {hf_class}, and give the paragraph first. AutoModelForQuestionAnswering and the pipeline "
+            "take another class, whose head would be random."
+        )
+    if description.vocabulary and tokenizer_json.cuts_commas(description.vocabulary):
+        yield "Before a comma, transformers may split a number otherwise if it has over four digits or is part of a word."
+
+
 def _read(path: str) -> Arrays:
-    read = _read_h5 if path.removesuffix(".index.json").endswith(".h5") else native.read_safetensors
+    name = path.removesuffix(".index.json")
+    read = (
+        pytorch_file.read
+        if name.endswith(PICKLES)
+        else _read_h5
+        if name.endswith(".h5")
+        else native.read_safetensors
+    )
     paths = _shards(path) if path.endswith(".index.json") else [path]
     return {name: array for shard in paths for name, array in read(shard).items()}
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 MASK_EMBEDDING = "lm/mask_embedding"
 _EMBEDDING = "backbone/embedding"
+_MOST_PARTS = 8  # of a name, without its prefix
 _BIASES = ("content", "position", "segment")
 
 
@@ -54,9 +55,7 @@ def from_huggingface(arrays: Mapping[str, np.ndarray], head: StoredHead | None, 
     names = Renaming(table | dict(head.hf_names if head else {}))
     weights: Arrays = {}
     for hf_name, array in arrays.items():
-        parts = hf_name.split(".")
-        endings = (".".join(parts[start:]) for start in range(len(parts)))
-        name = next(filter(None, map(names.to_native, endings)), None) or _unknown(parts)
+        name = next(filter(None, map(names.to_native, _endings(hf_name))), None) or _unknown(hf_name)
         array = _transposed_if_kernel(name, array)
         if weights.setdefault(name, array) is not array and not np.array_equal(weights[name], array):
             raise InputError(f"{source} holds two different values of {name}. Save one XLNet model alone.")
@@ -64,6 +63,17 @@ def from_huggingface(arrays: Mapping[str, np.ndarray], head: StoredHead | None, 
     if "lm/bias" not in weights and MASK_EMBEDDING in weights and not weights[MASK_EMBEDDING].any():
         del weights[MASK_EMBEDDING]  # a mere placeholder
     return weights
+
+
+def outside_backbone(names: Iterable[str]) -> set[str]:
+    """Returns those of PyTorch's names that belong to a fine-tuned head, without the prefix of a known one."""
+    known = [name for head in fixed_heads() for name in head.hf_names.values()]
+    backbone = Renaming(_BACKBONE | {"lm/{}": "lm_loss.{}"})
+    return {
+        next((ending for ending in _endings(name) if ending in known), name)
+        for name in names
+        if not any(map(backbone.to_native, _endings(name)))
+    }
 
 
 def to_huggingface(
@@ -118,12 +128,17 @@ def _merge_output_table(weights: Arrays, source: str) -> None:
     if np.array_equal(weights["lm_loss/weight"], weights.get(_EMBEDDING, ())):
         del weights["lm_loss/weight"]
     elif "lm/bias" in weights:
-        log.warning("%s has an output table apart from its embedding, so we can't use its LM head.", source)
+        log.info("%s has an output table apart from its embedding, so its LM head will be refused.", source)
         weights["lm_loss/bias"] = weights.pop("lm/bias")
 
 
-def _unknown(parts: list[str]) -> str:
-    return re.sub(r"^(.*transformer/|(?=layer/))", "backbone/", "/".join(parts))
+def _endings(name: str) -> list[str]:
+    parts = name.split(".")[-_MOST_PARTS:]
+    return [".".join(parts[start:]) for start in range(len(parts))]
+
+
+def _unknown(name: str) -> str:
+    return re.sub(r"^(.*transformer/|.*(?=layer/\d))", "backbone/", name.replace(".", "/"))
 
 
 def _transposed_if_kernel(name: str, array: np.ndarray) -> np.ndarray:

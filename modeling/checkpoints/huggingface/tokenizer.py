@@ -1,17 +1,16 @@
 """The tokenizer files of a Hugging Face folder."""
 
-import base64
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
-from sentencepiece import sentencepiece_model_pb2
 
 from xlnet import files, schemas
+from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints.huggingface import tokenizer_json
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.symbols import SYMBOLS, VOCABULARY_FILE
 
@@ -22,18 +21,35 @@ TOKENIZER_FILE = "tokenizer.json"  # the only vocabulary that transformers 5 sav
 ADDED_TOKENS_FILE = "added_tokens.json"
 
 _SETTINGS = {"uncased": "do_lower_case", "keep_accents": "keep_accents"}
-# transformers imitates the release's cutting of "1999," by lowering such pieces' scores. We do the cutting.
-_COMMA_PENALTY = 100
+_CLASSES = ("XLNetTokenizer", "XLNetTokenizerFast", "PreTrainedTokenizerFast", "TokenizersBackend")
+_ROLES = {
+    "unk": "<unk>",
+    "bos": "<s>",
+    "eos": "</s>",
+    "cls": "<cls>",
+    "sep": "<sep>",
+    "pad": "<pad>",
+    "mask": "<mask>",
+}
+_LENGTHS = range(5, 16_385)  # any other stands for no limit
 
 
-class _Settings(msgspec.Struct, rename=_SETTINGS):
-    uncased: bool | None = None
+class _Settings(msgspec.Struct):
+    do_lower_case: bool | None = None
     keep_accents: bool | None = None
+    model_max_length: int | float | None = None
+    truncation_side: str = "right"
+    tokenizer_class: str | None = None
+    auto_map: Any = None
+    sp_model_kwargs: dict | None = None
+    sep_token: str | dict | None = None
+    cls_token: str | dict | None = None
 
 
 class _AddedToken(msgspec.Struct):
     content: str
     id: int = 0
+    single_word: bool = False
 
 
 class _Added(msgspec.Struct):
@@ -45,30 +61,69 @@ class _Added(msgspec.Struct):
 
 def with_tokenizer(description: ModelDescription, folder: str) -> ModelDescription:
     """Returns `description` with the vocabulary and the tokenizer's settings that `folder` holds."""
-    vocabulary_path = os.path.join(folder, VOCABULARY_FILE)
-    tokenizer_path = os.path.join(folder, TOKENIZER_FILE)
-    settings_path = os.path.join(folder, SETTINGS_FILE)
-    vocabulary, settings = None, dict(description.tokenizer)
-    if files.exists(vocabulary_path):
-        vocabulary = files.read_bytes(vocabulary_path)
-    elif files.exists(tokenizer_path):
-        vocabulary, implied = _rebuild(tokenizer_path)
-        settings |= implied
-    if files.exists(settings_path):
-        settings |= _read_settings(settings_path)
+    stated, vocabulary = _read_settings(folder), None
+    settings = dict(description.tokenizer)
+    settings |= {
+        ours: value for ours, key in _SETTINGS.items() if (value := getattr(stated, key)) is not None
+    }
+    if files.exists(path := os.path.join(folder, VOCABULARY_FILE)):
+        vocabulary = files.read_bytes(path)
+    elif files.exists(path := os.path.join(folder, TOKENIZER_FILE)):
+        vocabulary, implied = _rebuild(path)
+        settings |= implied  # transformers 5's XLNetTokenizer drops accents, whatever its settings say
     if added := _read_added_tokens(folder):
         settings["added_tokens"] = added
     return dataclasses.replace(description, vocabulary=vocabulary, tokenizer=settings)
 
 
-def write_tokenizer(folder: str, description: ModelDescription) -> None:
+def truncation(folder: str) -> dict[str, Any]:
+    """Returns the `max_seq_length` and `long_text` with which the folder's tokenizer cuts a text, if it does."""
+    stated = _read_settings(folder)
+    if type(stated.model_max_length) is not int or stated.model_max_length not in _LENGTHS:
+        return {}
+    return {
+        "max_seq_length": stated.model_max_length,
+        "long_text": "tail" if stated.truncation_side == "left" else "head",
+    }
+
+
+def write_tokenizer(folder: str, description: ModelDescription, *, is_fine_tuned: bool) -> None:
+    """Writes the files from which AutoTokenizer gives our ids."""
     native.write_vocabulary(folder, description)
-    if description.tokenizer.get("keep_accents"):
-        log.warning("The tokenizer of transformers 5 drops accents, whatever keep_accents says.")
-    settings = {_SETTINGS[name]: value for name, value in description.tokenizer.items() if name in _SETTINGS}
-    if added := description.tokenizer.get("added_tokens"):
+    own, task, vocabulary = (
+        description.tokenizer,
+        native.with_reading(description.task),
+        description.vocabulary,
+    )
+    reads_symbols = (
+        bool(own.get("parse_symbols")) or not is_fine_tuned
+    )  # a language model is asked about <mask>
+    settings = {
+        "tokenizer_class": "XLNetTokenizer",
+        **{key: own[name] for name, key in _SETTINGS.items() if name in own},
+        **{f"{role}_token": symbol for role, symbol in _ROLES.items()},
+        "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+        "split_special_tokens": not reads_symbols,
+        "clean_up_tokenization_spaces": False,
+        # Its summaries take the first or last position, be that padding or not.
+        "padding_side": "right" if task.get("summary_type") == "first" else "left",
+        "truncation_side": "left" if task.get("long_text") == "tail" else "right",
+    }
+    if "max_seq_length" in task:
+        settings["model_max_length"] = task["max_seq_length"]
+    if task.get("summary_type") == "mean":
+        log.info(
+            "transformers' mean would take in padding, so the tokenizer gets no pad_token. Run texts singly."
+        )
+        settings["pad_token"] = None
+    if vocabulary and tokenizer_json.can_express(vocabulary):
+        # Only this class follows the file. XLNetTokenizer of version 5 has steps of its own, and drops accents.
+        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+        content = tokenizer_json.compose(vocabulary, own, reads_symbols=reads_symbols)
+        files.write_bytes(os.path.join(folder, TOKENIZER_FILE), msgspec.json.encode(content))
+    elif added := own.get("added_tokens"):
         files.write_json(os.path.join(folder, ADDED_TOKENS_FILE), added)
-    files.write_json(os.path.join(folder, SETTINGS_FILE), {"tokenizer_class": "XLNetTokenizer", **settings})
+    files.write_json(os.path.join(folder, SETTINGS_FILE), settings)
 
 
 def _read_added_tokens(folder: str) -> dict[str, int]:
@@ -79,49 +134,44 @@ def _read_added_tokens(folder: str) -> dict[str, int]:
             content = files.read_json(path)
             if name != ADDED_TOKENS_FILE:
                 found = schemas.validated(content, _Added, path)
+                for token in (*found.added_tokens, *found.added_tokens_decoder.values()):
+                    if token.single_word:
+                        raise InputError(
+                            f"{path}: {token.content!r} has single_word, and we find added tokens inside words too. "
+                            "Set it to false if that will do."
+                        )
                 content = {token.content: token.id for token in found.added_tokens}
                 content |= {token.content: int(index) for index, token in found.added_tokens_decoder.items()}
             added |= schemas.validated(content, native.AddedTokens, path)
-    return {token: index for token, index in added.items() if index >= len(SYMBOLS)}
+    return {
+        token: index
+        for token, index in added.items()
+        if index >= len(SYMBOLS) and token != tokenizer_json.UNUSED_TOKEN.format(index)
+    }
 
 
-def _read_settings(path: str) -> dict[str, bool]:
-    settings = schemas.read(path, _Settings)
-    return {name: value for name, value in msgspec.structs.asdict(settings).items() if value is not None}
+def _read_settings(folder: str) -> _Settings:
+    if not files.exists(path := os.path.join(folder, SETTINGS_FILE)):
+        return _Settings()
+    stated = schemas.read(path, _Settings)
+    usual = {"tokenizer_class": _CLASSES, "auto_map": (), "sp_model_kwargs": ()}
+    for key, values in (usual | {"sep_token": ("<sep>",), "cls_token": ("<cls>",)}).items():
+        value = getattr(stated, key)
+        if value and (value.get("content") if isinstance(value, dict) else value) not in values:
+            raise InputError(
+                f"{path}: {key} is {value!r:.80}, which makes other ids than XLNet's tokenizer, the only one we have. "
+                "Remove that key if the model doesn't need it."
+            )
+    return stated
 
 
 def _rebuild(path: str) -> tuple[bytes | None, dict[str, bool]]:
-    """Returns the SentencePiece model that a tokenizer.json was made from, and the settings that it implies."""
     content = schemas.read(path, dict)
     try:
-        normalizer = content.get("normalizer") or {}
-        steps = {step.get("type"): step for step in normalizer.get("normalizers", [normalizer])}
-        vocabulary = _sentencepiece_model(content["model"]["vocab"], steps.get("Precompiled", {}))
-    except (AttributeError, KeyError, TypeError, ValueError):
+        return tokenizer_json.parse(content)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         log.warning(
-            "%s is no unigram vocabulary of XLNet's. Put the model's %s beside it, or name that with "
-            "`spiece_model_file`.",
-            path,
-            VOCABULARY_FILE,
+            f"{path} is no tokenizer of XLNet's ({error}). Put the model's {VOCABULARY_FILE} beside it, or name "
+            "that with `spiece_model_file`."
         )
         return None, {}
-    return vocabulary, {"uncased": True} if "Lowercase" in steps else {}
-
-
-def _sentencepiece_model(pieces: list[tuple[str, float]], precompiled: Mapping[str, Any]) -> bytes:
-    if [piece for piece, _ in pieces[: len(SYMBOLS)]] != list(SYMBOLS):
-        raise ValueError("XLNet's symbols are missing")
-    model = sentencepiece_model_pb2.ModelProto()
-    kinds = model.SentencePiece
-    reserved = dict.fromkeys(SYMBOLS, kinds.CONTROL) | {"<unk>": kinds.UNKNOWN, "<eop>": kinds.USER_DEFINED}
-    for piece, score in pieces:
-        if score < -_COMMA_PENALTY and piece.endswith(",") and piece[-2:-1].isdigit():
-            score += _COMMA_PENALTY
-        # A learnt piece has a log-probability below 0.
-        kind = reserved.get(piece, kinds.NORMAL if score else kinds.USER_DEFINED)
-        model.pieces.add(piece=piece, score=score, type=kind)
-    model.trainer_spec.vocab_size = len(pieces)
-    model.normalizer_spec.precompiled_charsmap = base64.b64decode(
-        precompiled.get("precompiled_charsmap") or ""
-    )
-    return model.SerializeToString()

@@ -12,6 +12,7 @@ import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.pretraining.record_set import RecordSet
+from xlnet.data_utils.tokenizer import pieces_of
 from xlnet.errors import InputError
 from xlnet.lazy import ops
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
@@ -213,7 +214,8 @@ class PretrainingTask(XLNetTask):
                 f"the model's n_token is {setup.config.n_token:,}, but the records have {theirs.vocab_size:,} tokens. "
                 "Set `n_token` to that, or prepare the records with the model's vocabulary."
             )
-        if setup.tokenizer and theirs.vocab_sha256 not in ("", setup.tokenizer.sha256):
+        tokenizers = filter(None, (setup.tokenizer, records.tokenizer))
+        if len({tuple(pieces_of(each.model_bytes)) for each in tokenizers}) > 1:
             raise InputError(
                 "the records have another vocabulary than the model. Prepare them with the model's."
             )

@@ -6,7 +6,7 @@ from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.backbone import XLNet
-from xlnet.modeling.config import XLNetOptions
+from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.heads import Head, text_inputs
 from xlnet.modeling.layers import Dense, LayerNorm
 from xlnet.symbols import MASKED_LOGIT, SEGMENT_A, SEGMENT_CLS, SEP_ID
@@ -23,12 +23,13 @@ class SpanHead(Head):
         no_answer_logit  [B]
     """
 
-    def __init__(self, width: int, options: XLNetOptions, beam: int) -> None:
+    def __init__(self, config: XLNetConfig, options: XLNetOptions, beam: int) -> None:
         super().__init__(name="span")
+        width = config.d_model
         self.dropout_rate, self.beam = options.dropout, beam
         self.start: Dense = Dense(width, 1, options, name="start")
         self.end_hidden: Dense = Dense(2 * width, width, options, name="end_hidden")
-        self.end_norm: LayerNorm = LayerNorm(width, name="end_norm")
+        self.end_norm: LayerNorm = LayerNorm(width, config.layer_norm_eps, name="end_norm")
         self.end: Dense = Dense(width, 1, options, name="end")
         self.no_answer_hidden: Dense = Dense(2 * width, width, options, name="no_answer_hidden")
         self.no_answer: Dense = Dense(width, 1, options, name="no_answer", use_bias=False)
@@ -69,8 +70,9 @@ class SpanHead(Head):
 class SimpleSpanHead(Head):
     """As `SpanHead`, in BERT's way: one dense layer scores starts and ends apart, and <cls> means no answer."""
 
-    def __init__(self, width: int, options: XLNetOptions, beam: int) -> None:
+    def __init__(self, config: XLNetConfig, options: XLNetOptions, beam: int) -> None:
         super().__init__(name="simple")
+        width = config.d_model
         self.beam = beam
         self.span: Dense = Dense(width, 2, options, name="simple_span")
         self.built = True

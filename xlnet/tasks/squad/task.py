@@ -89,7 +89,7 @@ class SquadTask(FineTuningTask):
         from xlnet.tasks.squad.model import SimpleSpanHead, SpanHead
 
         head = SimpleSpanHead if self.head == SIMPLE_SPAN else SpanHead
-        return head(self.setup.config.d_model, self.setup.options, self.start_n_top)
+        return head(self.setup.config, self.setup.options, self.start_n_top)
 
     def loss(self, batch: Tensors, seed: Tensor) -> Loss:
         outputs = self.model(batch, seed=seed)
