@@ -183,7 +183,7 @@ class FineTuning:
         task_type, known = self.entry.task, self.choices.chosen | self.settings
         stored = model.description.task if model else {}
         if model and self.steps.train:
-            afresh = ("max_seq_length", *task_type.input_fields)
+            afresh = ("max_seq_length", "reading", *task_type.input_fields)
             stored = {name: value for name, value in stored.items() if name not in afresh}
             model = dataclasses.replace(
                 model, description=dataclasses.replace(model.description, task=stored)

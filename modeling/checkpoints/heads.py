@@ -16,6 +16,7 @@ class StoredHead:
     release_names: Mapping[str, str] = dataclasses.field(default_factory=dict)  # {} matches any text
     is_pooled: bool = False  # it has a `summary_type`
     has_labels: bool = False
+    word_pattern: str = ""  # if its task splits a text into words, and tokenizes each apart
     implies: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # in a description, beside `kind`
 
     @property

@@ -69,7 +69,7 @@ def config_of(folder):
     ],
 )
 def test_a_trip_through_every_format_changes_no_weight(convert, tmp_path, case, hf_class):
-    convert(CASES / case, "huggingface")
+    convert(CASES / case, "huggingface", inexact=case == "classifier_attn")
     convert(tmp_path / "huggingface", "xlnet")
     convert(tmp_path / "xlnet", "release")
     expected = tf_checkpoints.read(f"{CASES / case}/xlnet_model.ckpt", release.is_weight)
@@ -84,7 +84,7 @@ def test_a_trip_through_every_format_changes_no_weight(convert, tmp_path, case, 
 )
 def test_every_format_keeps_the_whole_description(convert, classifier, tmp_path, to, place):
     output = place.format(tmp_path)
-    assert convert(classifier, to, output=output).out == f"{output}\n"
+    assert convert(classifier, to, output=output, inexact=to == "release").out == f"{output}\n"
     assert open_model(output).description == open_model(str(classifier)).description
     assert_same_weights(output, classifier)
 
@@ -100,9 +100,18 @@ def test_we_write_the_very_arrays_that_transformers_does(convert, tmp_path):
 
 def test_the_log_says_what_a_format_cannot_express(convert, classifier):
     log = convert(classifier, "huggingface").err
-    assert all(part in log for part in ("can't tie", "no mask_emb", "takes in padding"))
-    log = convert(classifier, "release").err
-    assert all(part in log for part in ("tanh form", "--clamp_len=5 --uncased=True --summary_type=mean"))
+    assert all(part in log for part in ("can't tie", "no mask_emb", "no pad_token", "truncation=True"))
+    log = convert(classifier, "release", inexact=True).err
+    assert all(
+        part in log for part in ("without accents", "--clamp_len=5 --uncased=True --summary_type=mean")
+    )
+
+
+def test_a_model_that_would_give_other_outputs_is_refused(convert, classifier, tmp_path):
+    complaint = convert(classifier, "release", expect=2).err
+    assert all(part in complaint for part in ("tanh form", "attn_type=uni", "--inexact"))
+    assert "attn summary" in convert(CASES / "classifier_attn", "huggingface", expect=2).err
+    assert [path.name for path in tmp_path.iterdir()] == ["classifier"]
 
 
 def test_the_native_metadata_lapses_once_transformers_has_saved_the_model_again(
@@ -118,7 +127,8 @@ def test_the_native_metadata_lapses_once_transformers_has_saved_the_model_again(
 
 def test_of_several_heads_one_is_chosen_and_none_is_lost(convert, shared, tmp_path):
     source = shared / "reference/commands/model_dir"
-    assert "--head" in convert(source, "huggingface", output=tmp_path / "none").err
+    assert "--head" in convert(source, "huggingface", expect=2).err
+    convert(source, "huggingface", output=tmp_path / "none", inexact=True)
     assert "other_heads" in convert(source, "huggingface", head="span").err
     assert config_of(tmp_path / "huggingface")["architectures"] == ["XLNetForQuestionAnswering"]
     assert_same_weights(tmp_path / "none", source)
@@ -126,7 +136,7 @@ def test_of_several_heads_one_is_chosen_and_none_is_lost(convert, shared, tmp_pa
 
 
 def test_flags_supply_what_a_checkpoint_lacks(convert, classifier, tmp_path):
-    convert(classifier, "release")
+    convert(classifier, "release", inexact=True)
     (tmp_path / "release/spiece.model").rename(tmp_path / "pieces")
     (tmp_path / "release/xlnet_config.json").rename(tmp_path / "sizes")
     assert "--model_config_path" in convert(tmp_path / "release", "xlnet", expect=2).err
@@ -177,5 +187,5 @@ def test_a_full_disk_leaves_the_folder_as_it_was(convert, classifier, tmp_path, 
     monkeypatch.setattr(tf_checkpoints, "write", fail)
     (tmp_path / "release").mkdir()
     (tmp_path / "release/README.md").touch()
-    convert(classifier, "release", expect=2)
+    assert "no space left" in convert(classifier, "release", inexact=True, expect=2).err
     assert [path.name for path in (tmp_path / "release").iterdir()] == ["README.md"]

@@ -69,7 +69,9 @@ def test_added_tokens_survive_training_conversion_and_export(xlnet_command, fold
     )
     expected = xlnet.load(tmp_path / "tuned").predict("The [ORG] sat.").logits
     for form in ("huggingface", "release"):
-        xlnet_command("convert", input=tmp_path / "tuned", output=tmp_path / form, to=form)
+        xlnet_command(
+            "convert", input=tmp_path / "tuned", output=tmp_path / form, to=form, inexact=form == "release"
+        )
         assert 203 in xlnet.load(tmp_path / form).tokenizer.encode("The [ORG] sat.")
     tf.config.run_functions_eagerly(False)
     xlnet.load(tmp_path / "huggingface").export(tmp_path / "export")

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import xlnet
+from tests.helpers.published_models import legacy_file, write_modules, zip_file
 from tests.helpers.reference_cases import STORED, assert_close
 from tests.helpers.stored_models import RELEASED_BASE, assert_same_weights, edit_json
 from tests.helpers.vocabularies import small_vocabulary
@@ -30,14 +32,16 @@ def hub(monkeypatch, tmp_path):
     class Hub:
         repositories, cache, asked = {}, tmp_path / "cache", []
 
-    def snapshot_download(repo_id, allow_patterns):
+    def snapshot_download(repo_id, allow_patterns, revision=None):
         Hub.asked.append(repo_id)
-        if repo_id not in Hub.repositories:
+        if not (source := Hub.repositories.get(f"{repo_id}@{revision}" if revision else repo_id)):
             raise OSError("404 Client Error.\nRepository Not Found")
         Hub.cache.mkdir(exist_ok=True)
-        for path in Hub.repositories[repo_id].iterdir():
-            if any(fnmatch.fnmatch(path.name, pattern) for pattern in allow_patterns):
-                shutil.copy(path, Hub.cache)
+        for path in source.rglob("*.*"):
+            name = path.relative_to(source)
+            if any(fnmatch.fnmatch(name, pattern) for pattern in allow_patterns):
+                (Hub.cache / name).parent.mkdir(exist_ok=True)
+                shutil.copy(path, Hub.cache / name)
         return str(Hub.cache)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot_download)
@@ -127,12 +131,35 @@ def test_a_cut_file_is_refused(folder, name, size):
 
 
 @pytest.mark.parametrize("name", ["model", "model/pytorch_model.bin", "hf://someone/model"])
-def test_a_pickle_gets_advice(folder, hub, name):
+def test_pytorchs_file_is_read(folder, hub, name):
     hub.repositories["someone/model"] = folder
+    arrays = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
+    (folder / "pytorch_model.bin").write_bytes(zip_file(arrays))
     (folder / "tf_model.h5").unlink()
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    with pytest.raises(InputError, match="save_pretrained"):
-        open_model(name)
+    (folder / "model.safetensors").unlink()
+    assert_same_weights(name, REFERENCE)
+
+
+def test_the_hub_gives_pytorchs_shards_an_adapter_and_modules_at_a_revision(folder, hub):
+    hub.repositories["someone/model@refs/pr/1"] = folder
+    arrays = safetensors.numpy.load((folder / "model.safetensors").read_bytes())
+    (folder / "tf_model.h5").unlink()
+    (folder / "model.safetensors").unlink()
+    shards = {name: f"pytorch_model-0000{1 + i % 2}-of-00002.bin" for i, name in enumerate(arrays)}
+    for shard in set(shards.values()):
+        (folder / shard).write_bytes(legacy_file({n: a for n, a in arrays.items() if shards[n] == shard}))
+    (folder / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": shards}))
+    (folder / "adapter_config.json").write_text("{}")
+    (folder / "adapter_model.bin").write_bytes(zip_file({"base_model.model.lm_loss.bias": np.ones(40, "f4")}))
+    write_modules(folder, "max")
+    for name in ("hf://someone/model@refs/pr/1", "someone/model@refs/pr/1"):
+        stored = open_model(name)
+        assert stored.description.task["embedding"]["pooling"] == "max"
+        np.testing.assert_equal(
+            stored.read_weights(), open_model(str(REFERENCE)).read_weights() | {"lm/bias": np.ones(40)}
+        )
+    with pytest.raises(InputError, match="someone/model@v2 can't be fetched"):
+        open_model("hf://someone/model@v2")
 
 
 @pytest.mark.parametrize(
@@ -140,6 +167,8 @@ def test_a_pickle_gets_advice(folder, hub, name):
     [
         ({"model_type": "bert"}, "'bert'"),
         ({"ff_activation": "silu"}, "'silu'"),
+        ({"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+        ({"bi_data": True}, "bi_data"),
         ({"architectures": 3}, "architectures"),
         ({"architectures": ["XLNetForSequenceClassification"], "id2label": {"1": "a"}}, "id2label"),
     ],
@@ -180,10 +209,10 @@ def test_a_classifier_brings_its_task(folder, settings, expected):
     )
 
 
-def test_a_summary_that_we_lack_leaves_only_the_backbone(folder, caplog):
+def test_a_summary_that_we_lack_leaves_only_the_backbone(folder):
     edit_json(folder / "config.json", architectures=["XLNetForMultipleChoice"], summary_use_proj=False)
-    assert open_model(str(folder)).description.task == {"kind": "pretraining", "mem_len": 512}
-    assert "only the backbone" in caplog.text
+    with pytest.raises(InputError, match="summary_activation 'tanh'"):
+        xlnet.load(folder).predict("A text.")
 
 
 def test_the_tokenizer_comes_with_its_settings(folder):

@@ -11,6 +11,7 @@ import tempfile
 from xlnet import backends, lazy
 from xlnet.errors import InputError
 from xlnet.inference import onnx_export
+from xlnet.inference.embedding import Recipe, own_recipe
 from xlnet.inference.keras_runner import KerasRunner
 from xlnet.inference.runner import ExportConfig, InferenceConfig
 from xlnet.inference.staging import check_destination
@@ -38,6 +39,12 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, config
     if task and not has_one_head(task.describe()):
         raise InputError(
             "an export holds one head, and this model has several or none. Use xlnet.load(model_dir, head=...).export."
+        )
+    recipe = Recipe() if task else own_recipe(runner)
+    if recipe.pooling != "mean" or recipe.normalize:
+        raise InputError(
+            f"an exported encoder's vector is the plain mean, which the modules.json of {runner.stored.path} doesn't "
+            "ask for. Export a copy without that file, and pool its `hidden` output as the modules do."
         )
     if config.format == "onnx":
         onnx_export.export(runner, task, folder, config.quantize)

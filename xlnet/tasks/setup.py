@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from xlnet import files
 from xlnet.data_utils.tokenizer import Tokenizer, pieces_of, settings_of
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints.native import ModelDescription
+from xlnet.modeling.checkpoints.native import ModelDescription, with_reading
 from xlnet.modeling.checkpoints.storage import StoredModel, open_model, read_description
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.settings import same_as, setting
@@ -52,7 +52,7 @@ class ModelSetup:
     def stored_task(self, kind: str) -> Mapping[str, Any]:
         """Returns what the starting model says of its task, if that is of this kind."""
         task = self.start.description.task if self.start else {}
-        return task if task.get("kind") == kind else {}
+        return with_reading(task) if task.get("kind") == kind else {}
 
     def describe(self, task: Mapping[str, Any], step: int | None) -> ModelDescription:
         description = ModelDescription(self.config, task=task, step=step)

@@ -108,7 +108,8 @@ def parse(
     if metadata is None:
         if "kind" not in task and type(mem_len := content.get("mem_len")) is int and mem_len > 0:
             task |= {"kind": "pretraining", "mem_len": mem_len}
-        return dataclasses.replace(description, task=task), heads.head_of(task)
+        symbols = {"parse_symbols": True} if _noted(content, "tokenizer").get("parse_symbols") is True else {}
+        return dataclasses.replace(description, task=task, tokenizer=symbols), heads.head_of(task)
     if task.get("labels") and description.task.get("labels"):  # people rename classes by editing id2label
         description = dataclasses.replace(description, task={**description.task, "labels": task["labels"]})
     return description, heads.head_named(str(metadata.get("head")))
@@ -121,13 +122,19 @@ def native_metadata(content: Settings) -> Any:
 
 def reading(content: Settings, task: Settings, truncation: Settings) -> dict[str, Any]:
     """Returns how a fine-tuned model reads long texts: as it did with us, if it is ours, or as its tokenizer cuts."""
-    notes = content.get(native.NOTES_KEY)
-    ours = notes.get("task") if isinstance(notes, dict) else None
-    if isinstance(ours, dict) and ours.get("kind") == task.get("kind"):
-        ours = native.with_reading(ours)
-        if ours.get("max_seq_length") == truncation.get("max_seq_length"):
-            return {key: ours[key] for key in _READING if key in ours}
+    ours = native.with_reading(_noted(content, "task"))
+    if ours.get("kind") == task.get("kind") and ours.get("max_seq_length") == truncation.get(
+        "max_seq_length"
+    ):
+        return {key: ours[key] for key in _READING if key in ours}
     return dict(truncation) if task.get("kind") in ("classification", "tagging") else {}
+
+
+def _noted(content: Settings, key: str) -> Settings:
+    """Returns a part of our notes, outdated or not. Training doesn't change how texts are read."""
+    notes = content.get(native.NOTES_KEY)
+    part = notes.get(key) if isinstance(notes, dict) else None
+    return part if isinstance(part, dict) else {}
 
 
 def compose(
@@ -149,6 +156,8 @@ def compose(
     content["vocab_size"] = content.pop("n_token")
     content |= {"ff_activation": _ACTIVATIONS[config.ff_activation], "untie_r": True}
     content["mem_len"] = task.get("mem_len") or None
+    if head not in (None, heads.LANGUAGE_MODEL):
+        content["use_mems_eval"] = False  # its pipelines fail on a batch whose outputs include the memory
     if head and head.is_pooled:
         content |= _summary_settings(task, is_projected="projection/kernel" in weights)
     if head and head.kind == "classification":

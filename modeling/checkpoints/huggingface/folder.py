@@ -109,7 +109,7 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
             "That class has no place for %s. They go to %s, which only we read.", names, OTHER_HEADS_FILE
         )
         native.write_safetensors(os.path.join(folder, OTHER_HEADS_FILE), others)
-    hf_tokenizer.write_tokenizer(folder, description, is_fine_tuned=head not in (None, heads.LANGUAGE_MODEL))
+    hf_tokenizer.write_tokenizer(folder, description, head)
     for difference in _differences(description, content["architectures"][0]):
         log.warning(difference)
     files.write_json(os.path.join(folder, CONFIG_FILE), content)
@@ -120,22 +120,25 @@ def _differences(description: ModelDescription, hf_class: str) -> Iterator[str]:
     """Yields the inputs on which no folder could make transformers do as we do."""
     task = native.with_reading(description.task)
     length = task.get("max_seq_length")
-    if task.get("long_text") in ("memory", "head_tail") or (length and task.get("kind") == "tagging"):
+    if length and (task.get("long_text") in ("memory", "head_tail") or task.get("kind") != "classification"):
         yield (
             f"transformers agrees on inputs of up to {length} tokens. Of a longer one, it reads the first {length} "
             "with truncation=True, or else all at once, and neither is how this model reads it."
         )
-    elif length and hf_class == "XLNetForSequenceClassification":
-        yield f"This model reads {length} tokens of a text. transformers cuts there only if called with truncation=True."
-    if length and length % 2 == 0 and task.get("is_pair") and task.get("long_text") != "memory":
-        yield "Where both texts of a pair are cut and the first isn't the longer, transformers gives the odd token to the second."
+    elif length:
+        yield f"This model reads {length} tokens of a text. Call transformers with truncation=True to do the same."
+        if length % 2 == 0 and task.get("is_pair"):
+            yield (
+                "If both texts of a pair are cut and the first isn't the longer, transformers keeps a token less "
+                "of the first and one more of the second."
+            )
     if hf_class == "XLNetForQuestionAnswering":
         yield (
             f"Load it as {hf_class}, and give the paragraph first. AutoModelForQuestionAnswering and the pipeline "
             "take another class, whose head would be random."
         )
     if description.vocabulary and tokenizer_json.cuts_commas(description.vocabulary):
-        yield "Before a comma, transformers may split a number otherwise if it has over four digits or is part of a word."
+        yield "transformers can't cut a comma off a piece, and splits a rare number such as 21,682 otherwise."
 
 
 def _read(path: str) -> Arrays:

@@ -32,7 +32,7 @@ class _Settings(msgspec.Struct):
 
 
 def read(folder: str, max_length: int | None) -> tuple[dict[str, Any], dict[str, bool]]:
-    """Returns the `embedding` entry for the task's description, if the folder has modules, and the tokenizer's settings.
+    """Returns an `embedding` entry for the task, if the folder has modules, and the tokenizer's settings.
 
     What we can't follow is named under `unread`, since only a text's vector depends on it.
     """

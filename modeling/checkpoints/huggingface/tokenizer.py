@@ -10,6 +10,7 @@ import msgspec
 from xlnet import files, schemas
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints.heads import LANGUAGE_MODEL, StoredHead
 from xlnet.modeling.checkpoints.huggingface import tokenizer_json
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.symbols import SYMBOLS, VOCABULARY_FILE
@@ -87,7 +88,7 @@ def truncation(folder: str) -> dict[str, Any]:
     }
 
 
-def write_tokenizer(folder: str, description: ModelDescription, *, is_fine_tuned: bool) -> None:
+def write_tokenizer(folder: str, description: ModelDescription, head: StoredHead | None) -> None:
     """Writes the files from which AutoTokenizer gives our ids."""
     native.write_vocabulary(folder, description)
     own, task, vocabulary = (
@@ -95,9 +96,8 @@ def write_tokenizer(folder: str, description: ModelDescription, *, is_fine_tuned
         native.with_reading(description.task),
         description.vocabulary,
     )
-    reads_symbols = (
-        bool(own.get("parse_symbols")) or not is_fine_tuned
-    )  # a language model is asked about <mask>
+    # A language model is asked about <mask>.
+    reads_symbols = bool(own.get("parse_symbols")) or head in (None, LANGUAGE_MODEL)
     settings = {
         "tokenizer_class": "XLNetTokenizer",
         **{key: own[name] for name, key in _SETTINGS.items() if name in own},
@@ -119,7 +119,9 @@ def write_tokenizer(folder: str, description: ModelDescription, *, is_fine_tuned
     if vocabulary and tokenizer_json.can_express(vocabulary):
         # Only this class follows the file. XLNetTokenizer of version 5 has steps of its own, and drops accents.
         settings["tokenizer_class"] = "PreTrainedTokenizerFast"
-        content = tokenizer_json.compose(vocabulary, own, reads_symbols=reads_symbols)
+        content = tokenizer_json.compose(
+            vocabulary, own, reads_symbols=reads_symbols, word_pattern=head.word_pattern if head else ""
+        )
         files.write_bytes(os.path.join(folder, TOKENIZER_FILE), msgspec.json.encode(content))
     elif added := own.get("added_tokens"):
         files.write_json(os.path.join(folder, ADDED_TOKENS_FILE), added)

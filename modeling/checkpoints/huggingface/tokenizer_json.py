@@ -2,6 +2,7 @@
 
 import base64
 import collections
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +37,9 @@ def cuts_commas(vocabulary: bytes) -> bool:
     )
 
 
-def compose(vocabulary: bytes, settings: Mapping[str, Any], *, reads_symbols: bool) -> dict[str, Any]:
+def compose(
+    vocabulary: bytes, settings: Mapping[str, Any], *, reads_symbols: bool, word_pattern: str = ""
+) -> dict[str, Any]:
     """Returns the content of tokenizer.json. `reads_symbols` says whether <sep> in a text is that symbol."""
     model = sentencepiece_model_pb2.ModelProto.FromString(vocabulary)
     pieces = [(each.piece, each.score - _COMMA_PENALTY * _is_cut(each.piece)) for each in model.pieces]
@@ -44,13 +47,19 @@ def compose(vocabulary: bytes, settings: Mapping[str, Any], *, reads_symbols: bo
     if not reads_symbols:  # its unigram model has no control symbols, and would match them like any piece
         borders.append(f"(?=>)(?<={'|'.join(symbol[:-1] for symbol in SYMBOLS[:EOP_ID])}).")
     splits = [{"type": "WhitespaceSplit"}, _METASPACE]
+    if word_pattern:  # in its dialect, \x85 is a byte
+        pattern = {"Regex": re.sub(r"\\x(\w\w)", r"\\x{\1}", word_pattern)}
+        splits.insert(1, {"type": "Split", "pattern": pattern, "behavior": "Removed", "invert": True})
     if borders:
         pattern = {"Regex": "|".join(borders)}
         splits.append({"type": "Split", "pattern": pattern, "behavior": "MergedWithNext", "invert": False})
     return {
         "version": "1.0",
         "added_tokens": _added_tokens(settings, len(pieces)),
-        "normalizer": {"type": "Sequence", "normalizers": _normalizers(model, settings)},
+        "normalizer": {
+            "type": "Sequence",
+            "normalizers": _normalizers(model, settings, joins_quotes=not word_pattern),
+        },
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": splits},
         "post_processor": _template(),
         "decoder": _METASPACE,
@@ -97,7 +106,7 @@ def _is_cut(piece: str) -> bool:
 
 
 def _borders_in_numbers(model: Any) -> list[str]:
-    """Returns patterns for the digits that begin a piece which we cut, in numbers that the penalty would split elsewhere."""
+    """Returns patterns for where a piece that we cut begins, in numbers that the penalty would split elsewhere."""
     penalized = type(model).FromString(model.SerializeToString())
     for each in penalized.pieces:
         each.score -= _COMMA_PENALTY * _is_cut(each.piece)
@@ -132,8 +141,8 @@ def _without_marks() -> dict[str, Any]:
     return _replace(f"[{marks}]", "")
 
 
-def _normalizers(model: Any, settings: Mapping[str, Any]) -> list[dict[str, Any]]:
-    steps = [_replace(r"[\s\x1c-\x1f]", " "), _replace("``|''", '"')]
+def _normalizers(model: Any, settings: Mapping[str, Any], *, joins_quotes: bool) -> list[dict[str, Any]]:
+    steps = [_replace(r"[\s\x1c-\x1f]", " "), *[_replace("``|''", '"')] * joins_quotes]
     if not settings.get("keep_accents"):
         steps += [{"type": "NFKD"}, _without_marks()]
     if settings.get("uncased"):  # Python knows of the final sigma

@@ -18,6 +18,7 @@ HEAD = StoredHead(
     hf_class="XLNetForTokenClassification",
     hf_names=dense_names("tags", "classifier"),
     has_labels=True,
+    word_pattern=WORD_PATTERN,
 )
 
 
