@@ -117,7 +117,6 @@ def our_results(folder: Path, kind: str, inputs: list[Any]) -> dict[str, Any]:
         outputs = model._outputs(examples)
         return {
             "ids": ids,
-            "answers": [each.label for each in predictions],
             "model": np.exp(
                 [outputs["start_top_log_probs"][:, 0], outputs["end_top_log_probs"][:, 0, 0]]
             ).T.tolist(),
@@ -140,13 +139,13 @@ def their_results(model: Any, tokenizer: Any, kind: str, inputs: list[Any]) -> d
         return results | {"model": [model(**each).logits.item() for each in options]}
     if kind == "squad":
         if "Simple" in type(model).__name__ and transformers.__version__ < "5":  # which has no such pipeline
-            ask = transformers.pipeline(
-                "question-answering", model, tokenizer=tokenizer, align_to_words=False
-            )
-            found = (
-                ask(question=question, context=context, max_answer_len=64) for context, question in inputs
-            )
-            results["answers"] = [each["answer"].strip() for each in found]
+            # It also looks for answers in the question, as a random model's may be, so take what it gives the model.
+            ask = transformers.pipeline("question-answering", model, tokenizer=tokenizer)
+            asked = (ask.create_sample(question=question, context=context) for context, question in inputs)
+            features = [next(ask.preprocess(each)) for each in asked]
+            for each, feature in zip(encoded, features, strict=True):
+                each.data = {key: feature[key] for key in tokenizer.model_input_names}
+            results["ids"] = [each["input_ids"][0].tolist() for each in encoded]
         return results | {"model": [_best_span(model, each) for each in encoded]}
     if kind == "tagging":
         tag = transformers.pipeline("token-classification", model, tokenizer=tokenizer, ignore_labels=[])
@@ -219,7 +218,7 @@ def run_peer(work: Path) -> None:
 
 
 def gap_between(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
-    pairs = [(np.ravel(ours[key]), np.ravel(theirs[key])) for key in ours.keys() - {"ids", "answers"}]
+    pairs = [(np.ravel(ours[key]), np.ravel(theirs[key])) for key in ours.keys() - {"ids"}]
     return max(np.abs(a - b).max() if len(a) == len(b) else np.inf for a, b in pairs)
 
 
@@ -254,9 +253,6 @@ def run_ours(arguments: argparse.Namespace, work: Path) -> bool:
             f"{name:<33}missing or left over: {theirs['faults'] or 'none'}   same ids: {same_ids}   "
             f"gap: {gaps[0]:.1e}   read back: {gaps[1]:.1e}"
         )
-        if theirs.get("answers", ours.get("answers")) != ours.get("answers"):
-            print(f"  the pipeline answers {theirs['answers']}, and we {ours['answers']}")
-            passed = False
         passed &= not theirs["faults"] and same_ids and max(gaps) <= TOLERANCE
     return passed
 

@@ -105,7 +105,6 @@ def obstacles(description: native.ModelDescription, weights: Mapping[str, np.nda
     config = description.config
     assert config is not None
     found = {
-        "the release has only the tanh form of gelu": config.ff_activation == "gelu_exact",
         f"the release's commands ignore attn_type={config.attn_type}": config.attn_type != "bi",
         f"the release has no layer_norm_eps but {LAYER_NORM_EPS}": config.layer_norm_eps != LAYER_NORM_EPS,
         "the release knows no added tokens": description.tokenizer.get("added_tokens"),
@@ -119,7 +118,10 @@ def write_model(folder: str, description: native.ModelDescription, weights: Mapp
     config, task = description.config, native.with_reading(description.task)
     assert config is not None
     content = dataclasses.asdict(config) | native.foreign_notes(description)
-    if config.ff_activation == "gelu_exact":
+    if config.ff_activation == "gelu_exact":  # as transformers reads the published weights, trained with tanh
+        log.warning(
+            "The release has only the tanh form of gelu, so each activation may differ by up to 0.0005."
+        )
         content |= {"ff_activation": "gelu"} | native.foreign_notes(description, ff_activation="gelu_exact")
     if description.tokenizer.get("keep_accents"):
         log.warning(

@@ -103,13 +103,14 @@ def test_the_log_says_what_a_format_cannot_express(convert, classifier):
     assert all(part in log for part in ("can't tie", "no mask_emb", "no pad_token", "truncation=True"))
     log = convert(classifier, "release", inexact=True).err
     assert all(
-        part in log for part in ("without accents", "--clamp_len=5 --uncased=True --summary_type=mean")
+        part in log
+        for part in ("tanh form", "without accents", "--clamp_len=5 --uncased=True --summary_type=mean")
     )
 
 
 def test_a_model_that_would_give_other_outputs_is_refused(convert, classifier, tmp_path):
     complaint = convert(classifier, "release", expect=2).err
-    assert all(part in complaint for part in ("tanh form", "attn_type=uni", "--inexact"))
+    assert all(part in complaint for part in ("attn_type=uni", "--inexact"))
     assert "attn summary" in convert(CASES / "classifier_attn", "huggingface", expect=2).err
     assert [path.name for path in tmp_path.iterdir()] == ["classifier"]
 

@@ -136,6 +136,13 @@ def test_layer_norm_eps_is_used(folder):
     assert normal.var(axis=1).max() < 0.9  # it is v / (v + eps), and so 1 with the usual one
 
 
+@pytest.mark.slow
+def test_an_onnx_export_has_the_models_layer_norm_eps(folder, tmp_path):
+    edit_json(folder / "config.json", layer_norm_eps=1.0)
+    xlnet.load(folder).export(tmp_path / "export", format="onnx")
+    assert logits(tmp_path / "export") == pytest.approx(logits(folder), abs=1e-5)
+
+
 def test_an_adapter_is_merged_or_refused(folder):
     before, rng = open_model(str(folder)).read_weights(), np.random.default_rng(0)
     name, module = (

@@ -40,7 +40,7 @@ def check_known(tokenizer: Tokenizer, examples: Sequence[Any], fields: Sequence[
     tally = UnknownTally(tokenizer)
     for index in range(0, len(examples), len(examples) // _SAMPLE_TEXTS + 1):
         example = examples[index]
-        values = [getattr(example, name) for name in fields] or _values(example)
+        values = [getattr(example, name, None) for name in fields] or _values(example)
         tally.add(" ".join(value[:_SAMPLE_CHARACTERS] for value in values if isinstance(value, str)))
     tally.check()
 
