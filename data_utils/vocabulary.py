@@ -47,7 +47,7 @@ class VocabularyConfig(Settings):
 
 def train_vocabulary(sentences: Iterable[str], config: VocabularyConfig) -> bytes:
     """Returns the content of a spiece.model. The same sentences and settings give the same bytes."""
-    sample = _sample(_normalized_parts(sentences, config), config)
+    sample = sample_of(normalized_parts(sentences, config), config)
     # SentencePiece ends the whole process if nothing is left after its own normalisation.
     if not any(c.isalnum() for sentence in sample for c in sentence.replace(SYMBOLS[EOP_ID], "")):
         raise InputError("the corpus holds no text to train a vocabulary on. Check `corpus_format`.")
@@ -70,7 +70,7 @@ def train_vocabulary(sentences: Iterable[str], config: VocabularyConfig) -> byte
     return with_settings(model.getvalue(), uncased=config.uncased, keep_accents=config.keep_accents)
 
 
-def _normalized_parts(sentences: Iterable[str], config: VocabularyConfig) -> Iterator[str]:
+def normalized_parts(sentences: Iterable[str], config: VocabularyConfig) -> Iterator[str]:
     for sentence in sentences:
         text = normalize(sentence, uncased=config.uncased, keep_accents=config.keep_accents)
         if len(text) > _PART_CHARACTERS:
@@ -79,7 +79,7 @@ def _normalized_parts(sentences: Iterable[str], config: VocabularyConfig) -> Ite
             yield text
 
 
-def _sample(sentences: Iterable[str], config: VocabularyConfig) -> list[str]:
+def sample_of(sentences: Iterable[str], config: VocabularyConfig) -> list[str]:
     """Returns a uniform sample in random order, in one pass: the sentences that draw the highest numbers."""
     draw = random.Random(config.seed).random
     kept: list[tuple[float, str]] = []

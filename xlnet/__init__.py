@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from xlnet.training.hooks import Hook
     from xlnet.training.optimizer import OptimizerConfig
     from xlnet.training.task import Task
+    from xlnet.warm_starting import warmstart
 
 # Names load on first use, so that `xlnet --help` needn't wait for TensorFlow.
 _MODULES = {
@@ -46,6 +47,7 @@ _MODULES = {
     "finetune": "fine_tuning",
     "load": "inference.trained_model",
     "sample_permutation": "data_utils.pretraining.sampler",
+    "warmstart": "warm_starting",
 }
 __all__ = [*_MODULES, "__version__", "hooks"]
 

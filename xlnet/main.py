@@ -15,6 +15,7 @@ COMMANDS = {
     "prepare": ("cli.prepare", "Turn a corpus into pretraining records."),
     "inspect": ("cli.inspect", "Show the tokens, targets and order of pretraining records."),
     "pretrain": ("run_pretrain", "Pretrain a model, or measure its held-out loss."),
+    "warmstart": ("cli.warmstart", "Make an XLNet of an encoder that exists, such as XLM-R."),
     "convert": ("cli.convert", "Convert a model between our format, the release's and Hugging Face's."),
     "classifier": ("run_classifier", "Fine-tune, score and use a text classifier."),
     "squad": ("run_squad", "Fine-tune, score and use a model that finds answers in paragraphs."),

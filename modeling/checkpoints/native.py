@@ -133,6 +133,8 @@ def read_safetensors(path: str) -> Arrays:
         raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
     arrays = {}
     for name, tensor in tensors:
+        if name.endswith("position_ids"):  # no weight, but a range that transformers saves with BERT
+            continue
         if tensor["dtype"] not in floats:
             raise InputError(
                 f"{path}: {name} is of type {tensor['dtype']}. Use a model that isn't quantized."

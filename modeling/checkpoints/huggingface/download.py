@@ -26,7 +26,7 @@ _LOCAL_FOLDER = re.compile(
     r"tmp|temp|work|weight|artifact|train|build|cache)s?([_-]?(dir|\d+))?",
     re.IGNORECASE,
 )
-_WEIGHTS_BY_PREFERENCE = (
+WEIGHTS_BY_PREFERENCE = (
     ["model.safetensors*", "model-*-of-*.safetensors", hf_folder.OTHER_HEADS_FILE],
     ["tf_model.h5*", "tf_model-*-of-*.h5"],
     ["pytorch_model.bin*", "pytorch_model-*-of-*.bin"],
@@ -56,19 +56,19 @@ def is_hub_name(path: str) -> bool:
 
 def download(name: str) -> str:
     """Returns the path of the weights in the hub client's cache, with the other files beside them."""
-    folder = _fetch(name, list(_SMALL_FILES))
+    folder = fetch(name, list(_SMALL_FILES))
     config_path = os.path.join(folder, native.CONFIG_FILE)
     if not files.exists(config_path):
         adapter.check_has_base(folder, name)
         raise InputError(f"{name} on the Hugging Face hub has no config.json. Name a model of transformers.")
     hf_config.check(schemas.read(config_path, dict), f"the config.json of {name}")
     if not files.exists(os.path.join(folder, VOCABULARY_FILE)):
-        _fetch(name, [hf_tokenizer.TOKENIZER_FILE])
+        fetch(name, [hf_tokenizer.TOKENIZER_FILE])
     if files.exists(os.path.join(folder, adapter.CONFIG_FILE)):
-        _fetch(name, list(adapter.WEIGHTS_FILES))
+        fetch(name, list(adapter.WEIGHTS_FILES))
     log.info("Taking %s from the Hugging Face hub, by way of %s.", name, folder)
-    for patterns in _WEIGHTS_BY_PREFERENCE:
-        folder = _fetch(name, patterns)
+    for patterns in WEIGHTS_BY_PREFERENCE:
+        folder = fetch(name, patterns)
         for file in hf_folder.WEIGHTS_FILES:
             if files.exists(path := os.path.join(folder, file)):
                 return path
@@ -79,7 +79,7 @@ def download(name: str) -> str:
     )
 
 
-def _fetch(name: str, patterns: list[str]) -> str:
+def fetch(name: str, patterns: list[str]) -> str:
     import huggingface_hub  # slow to import, and seldom needed
 
     repository, _, revision = name.removeprefix(SCHEME).partition("@")

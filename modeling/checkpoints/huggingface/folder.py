@@ -48,12 +48,12 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
     description, head = ModelDescription(), None
     has_metadata = content is not None and hf_config.native_metadata(content) is not None
 
-    def read_arrays() -> Arrays:
-        return adapter.merged(_read(path), folder, _read)
+    def read_merged() -> Arrays:
+        return adapter.merged(read_arrays(path), folder, read_arrays)
 
     if content is not None:
         description, head = hf_config.parse(
-            content, config_path, lambda: hf_names.outside_backbone(read_arrays())
+            content, config_path, lambda: hf_names.outside_backbone(read_merged())
         )
     description = hf_tokenizer.with_tokenizer(description, folder)
     truncation = hf_tokenizer.truncation(folder)
@@ -65,7 +65,7 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
     )
 
     def read_weights() -> Arrays:
-        weights = hf_names.from_huggingface(read_arrays(), head, path)
+        weights = hf_names.from_huggingface(read_merged(), head, path)
         if description.config and not description.config.untie_r:
             weights = hf_names.tied(weights, description.config)
         if files.exists(others_path):
@@ -141,7 +141,7 @@ def _differences(description: ModelDescription, hf_class: str) -> Iterator[str]:
         yield "transformers can't cut a comma off a piece, and splits a rare number such as 21,682 otherwise."
 
 
-def _read(path: str) -> Arrays:
+def read_arrays(path: str) -> Arrays:
     name = path.removesuffix(".index.json")
     read = (
         pytorch_file.read

@@ -32,6 +32,7 @@ _STORAGES = {
     "torch HalfStorage": "float16",
     "torch BFloat16Storage": "bfloat16",
     "torch DoubleStorage": "float64",
+    "torch LongStorage": "int64",  # for BERT's position_ids alone, which are no weight
 }
 _LITERALS = (
     "BININT",
@@ -120,8 +121,10 @@ def parse(content: bytes, path: str) -> Arrays:
         tensors, storages = (_unzip if content.startswith(b"PK") else _split)(content)
         if not isinstance(tensors, dict):
             raise _ForbiddenError("no dict of tensors")
-        if others := [name for name, value in tensors.items() if not isinstance(value, _Tensor)]:
-            raise _ForbiddenError(f"the entry {others[0]!r:.80}")
+        tensors = {name: each for name, each in tensors.items() if not name.endswith("position_ids")}
+        for name, each in tensors.items():
+            if not isinstance(each, _Tensor) or each.storage.dtype == "int64":
+                raise _ForbiddenError(f"the entry {name!r:.80}")
         sizes = (math.prod(each.shape) * each.storage.dtype.itemsize for each in tensors.values())
         if sum(sizes) > MAX_EXPANSION * len(content):
             raise ValueError(f"its tensors are over {MAX_EXPANSION} times its size")
