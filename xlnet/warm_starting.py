@@ -77,7 +77,7 @@ def warmstart(
     Returns:
         The model, with its `metrics` and `history`. None after a `dry_run`, which prints its plan.
     """
-    given = {"teacher": expanded(teacher), "input_glob": expanded(input_glob), **settings}
+    given = {"teacher": os.fspath(teacher), "input_glob": os.fspath(input_glob), **settings}
     folder = run_warm_start(given, show=print if settings.get("dry_run") else log.info)
     return load(folder) if folder else None
 
@@ -92,7 +92,7 @@ def run_warm_start(given: Mapping[str, Any], show: Callable[[str], None]) -> str
     run = runs.run_config(given, steps)
     runs.starting_model(given, steps, has_sizes=True)  # refuses a folder that holds another model
     paths = find_files(config.input_glob, given.get("encoding"))
-    teacher = Teacher.open(config.teacher)
+    teacher = Teacher.open(expanded(config.teacher))
 
     passages = _sample(paths, config, ReadOptions(**fields_in(ReadOptions, given)))
     tokenizer, teacher_ids = vocabulary.shrink(teacher.vocabulary, passages, config.vocab_size)

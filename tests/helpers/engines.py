@@ -33,9 +33,15 @@ def _load_tensorflow():
 
 
 def run(command, flags, model_dir, devices=1):
-    batch = BATCH if command == "pretrain" else BATCH // devices  # the fine-tuners count rows a device
+    from tests.helpers.jobs import taken_by
+
+    batch = (
+        BATCH if command in ("pretrain", "warmstart") else BATCH // devices
+    )  # the fine-tuners count rows a device
     flags = flags | {"model_dir": model_dir, "num_core_per_host": devices, "train_batch_size": batch}
-    assert main.run([command, *(f"--{name}={value}" for name, value in flags.items())]) == 0
+    assert (
+        main.run([command, *(f"--{name}={value}" for name, value in taken_by(command, flags).items())]) == 0
+    )
     return model_dir
 
 

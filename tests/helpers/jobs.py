@@ -9,6 +9,7 @@ from tests.helpers.pretraining_runs import TINY_RUN, prepare_records
 from tests.helpers.race_files import write_race
 from tests.helpers.squad_files import write_json_lines, write_squad
 from tests.helpers.tagged_files import write_conll
+from tests.helpers.teachers import write_corpus, write_teacher
 
 COMMANDS = ("pretrain", "classifier", "squad", "race", "tagger")
 FAST = {"flagfile": "recipes/pretraining/fast.flags", "adam_epsilon": 1e-2}
@@ -53,7 +54,14 @@ TASKS = {
     "squad": ("squad", lambda folder: {}),
     "race": ("race", lambda folder: {}),
     "tagging": ("tagger", lambda folder: {}),
+    "warm_start": ("warmstart", lambda folder: {}),
 }
+NOT_OF_WARMSTART = ("do_eval", "do_predict", "eval_batch_size", "predict_batch_size", "dropout", "dropatt")
+
+
+def taken_by(command, flags):
+    """`warmstart` always evaluates, and has a dropout of its own."""
+    return {name: flags[name] for name in flags if command != "warmstart" or name not in NOT_OF_WARMSTART}
 
 
 def write_multi_label(folder):
@@ -65,6 +73,9 @@ def write_multi_label(folder):
 def job_flags(command, folder):
     """They train and evaluate, and lack only a model_dir."""
     steps = {"do_train": True, "do_eval": True, "train_steps": 10, "learning_rate": 0.01}
+    if command == "warmstart":
+        teacher = write_teacher(folder / "teacher", with_head=True)
+        return {"teacher": teacher, "input_glob": write_corpus(folder / "corpus.txt"), "learning_rate": 0.004}
     if command == "pretrain":
         return (
             TINY_RUN

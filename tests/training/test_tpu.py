@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers.finetuning_runs import QUICK, write_pretrained
-from tests.helpers.jobs import TASKS, job_flags, results_of
+from tests.helpers.jobs import TASKS, job_flags, results_of, taken_by
 from tests.helpers.networks import skip_without_private_networks
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from tests.helpers.tpu.stand_in import StandInTPU
@@ -38,7 +38,8 @@ def tpu(monkeypatch):
 def task_flags(task, folder):
     command, own_flags = TASKS[task]
     flags = job_flags(command, folder) | RUN | own_flags(folder)
-    return command, flags if command == "pretrain" else flags | {"do_predict": True, "predict_batch_size": 4}
+    predicting = {} if command == "pretrain" else {"do_predict": True, "predict_batch_size": 4}
+    return command, taken_by(command, flags | predicting)
 
 
 def copy_at_step_3(finished, model_dir):
@@ -147,7 +148,7 @@ def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
         "weight_decay": 0.01,
     }
     flags |= {"n_layer": 1} if task == "fast" else {}  # the test above has its depth
-    xlnet_command(command, "--use_tpu", model_dir=tmp_path / "model", **flags)
+    xlnet_command(command, "--use_tpu", model_dir=tmp_path / "model", **taken_by(command, flags))
     assert [line["step"] for line in metrics_of(tmp_path / "model")] == [2, 4, 6, 7]
     assert sum("many_steps" in name or "one_step" in name for name in tpu.programs) == 2
     assert "NaN" not in json.dumps(results_of(tmp_path / "model"))

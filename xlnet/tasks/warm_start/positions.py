@@ -28,7 +28,8 @@ def fit_position_scores(
 
     clamp, steps = config.clamp_len, np.arange(wanted.shape[-1])
     r = np.asarray(relative_position_embeddings(config, XLNetOptions(), clamp, clamp + 1, None)[0], float)
-    r -= r.mean(axis=0)
+    basis = np.linalg.svd(r - r.mean(axis=0), full_matrices=False)[2]  # w needs no more than S dimensions
+    r = (r - r.mean(axis=0)) @ basis.T
     row = clamp - np.clip(steps[:, None] - steps, -clamp, clamp)  # of R, for a query and a key
 
     def by_distance(probs: np.ndarray) -> np.ndarray:
@@ -38,7 +39,7 @@ def fit_position_scores(
 
     counted = (is_counted[:, :, None] & is_counted[:, None, :])[:, None]
     theirs, counted_content = by_distance((wanted * counted).sum(axis=0)), by_content * counted
-    w = np.zeros((config.n_head, config.d_model))
+    w = np.zeros((config.n_head, len(basis)))
     for iteration in range(_ITERATIONS + 1):
         scores = w @ r.T
         factors = np.exp(scores - scores.max(axis=1, keepdims=True), dtype="float32")[:, row]
@@ -48,9 +49,9 @@ def fit_position_scores(
         ours = by_distance(factors * np.einsum("bnqk,bnq->nqk", counted_content, inverse_sums))
         # With the logarithmic mean as the curvature, a step multiplies each distance's attention by theirs / ours.
         curvature = ours * scipy.special.exprel(np.log(theirs / ours))
-        hessians = r.T * curvature[:, None, :] @ r + _RIDGE * np.eye(config.d_model)
+        hessians = r.T * curvature[:, None, :] @ r + _RIDGE * np.eye(len(basis))
         w += np.linalg.solve(hessians, ((theirs - ours) @ r - _RIDGE * w)[..., None])[..., 0]
-    return w.T, by_content * factors * inverse_sums[..., None]
+    return (w @ basis).T, by_content * factors * inverse_sums[..., None]
 
 
 def fit_position_means(teacher: Encoder, positions: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -150,7 +150,7 @@ class Teacher:
 
 
 def _folder(name: str, patterns: list[str]) -> str:
-    if files.is_folder(name):
+    if not name.startswith(download.SCHEME) and files.is_folder(name):
         return name
     if not download.is_hub_name(name):
         raise InputError(f"`teacher={name}` is no folder. Name one, or a hub model as hf://owner/name.")
