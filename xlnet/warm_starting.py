@@ -33,7 +33,7 @@ from xlnet.training.optimizer import OptimizerConfig
 
 log = logging.getLogger(__name__)
 
-TRAIN_STEPS = 400
+TRAIN_STEPS = 500
 PASSAGE_SENTENCES = 32
 HELD_OUT_PASSAGES = 24  # or a tenth of a small corpus
 READING = ("text_column", "header", "quoted", "encoding")

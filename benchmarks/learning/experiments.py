@@ -24,12 +24,17 @@ PRECISION = "bfloat16" if has_bfloat16() else "float32"
 _own = threading.local()
 
 
-def arguments(description: str, *, needs_data: bool = True, **numbers: int) -> argparse.Namespace:
+def argument_parser(description: str, *, needs_data: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     if needs_data:
         parser.add_argument("data", type=Path, help="holds corpus/, glue_data/, aclImdb/ and WikiQA/")
     parser.add_argument("--work", type=Path, default=HERE / "work", help="for records, models and logs")
     parser.add_argument("--results", type=Path, default=HERE / "results")
+    return parser
+
+
+def arguments(description: str, *, needs_data: bool = True, **numbers: int) -> argparse.Namespace:
+    parser = argument_parser(description, needs_data=needs_data)
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     return parser.parse_args()
@@ -37,20 +42,18 @@ def arguments(description: str, *, needs_data: bool = True, **numbers: int) -> a
 
 def xlnet(log: Path, *words: object, **flags: object) -> str:
     """Runs a command, with its log in a file, and returns what it prints. Each command resumes by itself."""
-    command = [
-        sys.executable,
-        "-m",
-        "xlnet",
-        *map(str, words),
-        *(f"--{name}={flags[name]}" for name in flags),
-    ]
+    return run(log, sys.executable, "-m", "xlnet", *words, *(f"--{name}={flags[name]}" for name in flags))
+
+
+def run(log: Path, *command: object) -> str:
+    """Runs a program on this job's core."""
     pinned = ["taskset", "--cpu-list", str(_own.core)] if hasattr(_own, "core") else []
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a") as errors:
-        print("$ xlnet", *command[3:], file=errors, flush=True)
-        done = subprocess.run([*pinned, *command], stdout=subprocess.PIPE, stderr=errors, text=True)
+        print("$", *command[1:], file=errors, flush=True)
+        done = subprocess.run([*pinned, *map(str, command)], stdout=subprocess.PIPE, stderr=errors, text=True)
     if done.returncode:
-        raise SystemExit(f"xlnet {words[0]} failed; see {log}")
+        raise SystemExit(f"A command failed; see {log}")
     return done.stdout
 
 
@@ -69,7 +72,7 @@ def run_missing(path: Path, jobs: Mapping[str, Callable[[], dict[str, Any]]]) ->
     def take_a_core() -> None:
         _own.core = cores.get()
 
-    def run(name: str) -> None:
+    def run_job(name: str) -> None:
         started = time.monotonic()
         result = jobs[name]() | {"seconds": round(time.monotonic() - started), "machine": describe_machine()}
         with lock:
@@ -80,7 +83,7 @@ def run_missing(path: Path, jobs: Mapping[str, Callable[[], dict[str, Any]]]) ->
         print(name, {key: value for key, value in result.items() if not isinstance(value, list)}, flush=True)
 
     with concurrent.futures.ThreadPoolExecutor(cores.qsize(), initializer=take_a_core) as pool:
-        list(pool.map(run, [name for name in jobs if name not in results]))
+        list(pool.map(run_job, [name for name in jobs if name not in results]))
     return results
 
 

@@ -67,8 +67,10 @@ def plan_training(train_step: TrainStep, first_step: int | None, batches: Batche
 
 def log_plan(train_step: TrainStep, batches: Batches, steps: range) -> None:
     engine, micro_batches = train_step.engine, train_step.run.grad_accum_steps
+    count, trained = _parameters(train_step), _size(train_step.optimizer.variables)
+    frozen = f", and {count - trained:,} that are frozen" if trained < count else ""
     log.info(
-        f"{_parameters(train_step):,} parameters. Global batch {batches.batch_size}: "
+        f"{trained:,} parameters{frozen}. Global batch {batches.batch_size}: "
         f"{engine.replica_batch_size(batches.batch_size)} examples a replica on {engine.replicas} {engine.kind}"
         + (f", in {micro_batches} micro-batches." if micro_batches > 1 else ".")
     )
