@@ -45,10 +45,10 @@ def batch_size(examples: int, replicas: int) -> int:
     return -(-size // replicas) * replicas
 
 
-def duration(steps_per_epoch: float) -> dict[str, int]:
-    if EPOCHS * steps_per_epoch < FEWEST_STEPS:
+def duration(steps_per_epoch: float, factor: int) -> dict[str, int]:
+    if factor * EPOCHS * steps_per_epoch < FEWEST_STEPS:
         return {"train_steps": FEWEST_STEPS}
-    return {"num_train_epochs": EPOCHS}
+    return {"num_train_epochs": factor * EPOCHS}
 
 
 def sequence_length(longest: int) -> int:

@@ -38,7 +38,7 @@ class FineTuningChoices(Choices):
                 self.choose(train_batch_size=defaults.batch_size(size, engine.replicas))
             self.choose(learning_rate=defaults.trained_model_rate(architecture), warmup_ratio=0.1)
         batch_size = self.train_batch_size(run)
-        self.choose(**defaults.duration(size / batch_size))
+        self.choose(**defaults.duration(size / batch_size, task.epochs_factor))
         per_replica = engine.replica_batch_size(batch_size)
         if self.lacks("grad_accum_steps") and self.chosen.keys() & {"train_batch_size", "max_seq_length"}:
             tokens = longest_input(task, examples) if examples else task.max_seq_length

@@ -94,6 +94,7 @@ def main() -> None:
         f"{role}_file": min(data.glob(f"ner/wnut17/*{name}*"))
         for role, name in (("train", "train"), ("eval", "dev"))
     }
+    uner = {"train_file": data / "ner/uner-ewt/en_ewt-ud-dev.iob2", "validation_split": 0.4}
     squad = {"train_file": data / "squad/train-v2.0.json", "eval_file": data / "squad/dev-v2.0.json"}
     rates = (5e-4, 1.5e-3, 4e-3)
     fine_tuning = {
@@ -101,6 +102,7 @@ def main() -> None:
         "AG News": ("classifier", narrow, news, grid(rates, (3, 16), (8, 32))),
         "SST-2, width 256": ("classifier", wide, sst, grid((1e-4, 3e-4, 1e-3), (3, 32))),
         "WNUT-17": ("tagger", narrow, wnut, grid(rates, (3, 16), (8, 16))),
+        "UNER": ("tagger", narrow, uner, grid(rates, (3, 16), (12, 16))),
         "IMDB": ("classifier", narrow, imdb, grid(rates, (3, 16), max_seq_length=256)),
         "SQuAD": ("squad", narrow, squad, grid(rates, (3, 16))),
     }

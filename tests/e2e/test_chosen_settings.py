@@ -58,6 +58,11 @@ def test_a_small_set_gets_a_few_epochs_and_a_large_one_too(asked, pretrained, tm
     assert f"learning_rate={texts['learning_rate']}" in texts["log"]
 
 
+def test_a_tagger_gets_more_epochs(asked, pretrained, tmp_path):
+    (path := tmp_path / "a.conll").write_text("".join(f"Ann B-PER\nran O\n{n} O\n\n" for n in range(1000)))
+    assert asked("tagger", init_checkpoint=pretrained, train_file=path)["epochs"] == 9
+
+
 def test_given_values_are_kept_and_bring_no_warm_up(asked, pretrained, tmp_path):
     given = {"learning_rate": 3e-5, "train_steps": 7, "max_seq_length": 20}
     run = asked("classifier", init_checkpoint=pretrained, train_file=table(tmp_path / "a.csv", 20), **given)

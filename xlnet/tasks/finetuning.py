@@ -75,6 +75,7 @@ class FineTuningTask(XLNetTask, Settings):
     input_fields: ClassVar[tuple[str, ...]] = ()  # like max_seq_length, not taken over by a new run
     length_fields: ClassVar[tuple[str, ...]] = ()  # whose defaults change once max_seq_length is given
     text_fields: ClassVar[tuple[str, ...]] = ()  # two examples that agree in these are the same
+    epochs_factor: ClassVar[int] = 1  # on the usual number, where that is left out
 
     setup: ModelSetup = dataclasses.field(repr=False)
     max_seq_length: int = setting(

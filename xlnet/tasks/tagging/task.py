@@ -56,6 +56,7 @@ class TaggingTask(FineTuningTask):
 
     kind = "tagging"
     text_fields = ("text",)
+    epochs_factor = 3  # few words are in entities, and rare types are learnt last
     feature_specs = {"tags": PER_TOKEN}  # from 1, and 0 marks the tokens at which none is learnt
     metric_directions = {
         **dict.fromkeys(("eval_f1", "eval_precision", "eval_recall", "eval_accuracy"), "max"),
