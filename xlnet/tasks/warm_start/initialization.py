@@ -87,9 +87,9 @@ def initial_weights(
 def _embedding(teacher: Encoder, n_token: int, length: int) -> np.ndarray:
     """Returns each token's mean input over the early positions. <cls> has the one position of the teacher's <s>."""
     tokens, positions = np.arange(n_token, dtype="int32"), np.arange(1, min(length, 128), 8, dtype="int32")
-    embedding = sum(np.asarray(teacher.embed(tokens, position[None])) for position in positions) / len(
-        positions
-    )
+    embedding = np.zeros((n_token, teacher.config.hidden_size), "float32")
+    for position in positions:
+        embedding += np.asarray(teacher.embed(tokens, position[None])) / len(positions)
     embedding[CLS_ID] = teacher.embed(tokens[None, CLS_ID], tokens[:1])[0]
     return embedding
 

@@ -51,12 +51,13 @@ class TeacherConfig(msgspec.Struct, frozen=True):
     def shapes(self, *, with_head: bool) -> dict[str, tuple[int, ...]]:
         """Returns those of the weights that we use, under transformers' names. A 0 stands for any size."""
         width, inner = self.hidden_size, self.intermediate_size
-        modules = {"embeddings.LayerNorm": (width,)}
+        modules: dict[str, tuple[int, ...]] = {"embeddings.LayerNorm": (width,)}
         if with_head:
             modules |= {"lm_head.dense": (width, width), "lm_head.layer_norm": (width,)}
-        layer = {f"attention.self.{name}": (width, width) for name in ("query", "key", "value")}
-        layer |= {"attention.output.dense": (width, width), "attention.output.LayerNorm": (width,)}
-        layer |= {
+        layer = {
+            **{f"attention.self.{name}": (width, width) for name in ("query", "key", "value")},
+            "attention.output.dense": (width, width),
+            "attention.output.LayerNorm": (width,),
             "intermediate.dense": (inner, width),
             "output.dense": (width, inner),
             "output.LayerNorm": (width,),
@@ -130,11 +131,12 @@ class Teacher:
                 size not in (0, own) for size, own in zip(shape, found, strict=True)
             ):
                 raise InputError(f"{path} has no {name} of the shape that its {CONFIG_FILE} gives. {_REMEDY}")
-            rows = {"word": ids, "position": slice(self.config.first_position, None)}
-            weights[name] = np.array(
-                stored[name][rows.get(name.removeprefix("embeddings.").partition("_")[0], ...)]
-            )
-        return weights
+            weights[name] = stored[name]
+        words, positions = (f"embeddings.{name}_embeddings.weight" for name in ("word", "position"))
+        return weights | {
+            words: weights[words][ids],
+            positions: weights[positions][self.config.first_position :],
+        }
 
     def student_config(self, n_token: int, *, with_head: bool) -> XLNetConfig:
         config = self.config
