@@ -49,7 +49,8 @@ def test_a_stopped_run_opens_and_goes_on(xlnet_command, monkeypatch, tmp_path, n
     settings = settings_of(stored / "model.ckpt-2")
     settings.pop("the features' fingerprint", None)
     assert settings_of(run / "model.ckpt-4").items() >= settings.items()
-    assert json.loads((run / "config.json").read_text()) == json.loads((stored / "config.json").read_text())
+    config, stored_config = (json.loads((each / "config.json").read_text()) for each in (run, stored))
+    assert config == {"layer_norm_eps": 1e-12} | stored_config  # a later field, at its default
 
 
 @pytest.mark.parametrize("name", ["tied", "untied"])

@@ -59,6 +59,9 @@ class WarmStartConfig(Settings):
         None, "Sequences of 512 tokens a step. Default: 2, or one a device.", 1
     )
     eval_steps: int | None = same_as(FineTuningConfig, "eval_steps")
+    dropout: float = setting(
+        0.1, "Dropout on the relative positions R, as fine-tuning will apply it.", 0, 0.9
+    )
     recompute: bool = same_as(XLNetOptions, "recompute")
 
 
@@ -124,7 +127,9 @@ def run_warm_start(given: Mapping[str, Any], show: Callable[[str], None]) -> str
         )
     choices.show()
     weights = teacher.read_weights(teacher_ids)
-    task = WarmStartTask(teacher, weights, tokenizer, training_counts, recompute=config.recompute)
+    task = WarmStartTask(
+        teacher, weights, tokenizer, training_counts, dropout=config.dropout, recompute=config.recompute
+    )
     estimator = Estimator(task, run.on_same_devices(chosen=choices.chosen))
     optimizer, batch_size = runs.optimizer_config(choices.settings), choices.settings["train_batch_size"]
     train_input, eval_input = (task.input(each, batch_size=batch_size) for each in (train, held_out))

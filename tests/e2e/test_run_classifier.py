@@ -188,9 +188,11 @@ def test_features_are_reused_only_while_content_and_settings_stay(
         places = {"model_dir": spam_filter, "output_dir": tmp_path / "cache", "predict_dir": tmp_path}
         return classifier(predict_file=train_file, **places | flags).err
 
-    assert "20 examples, 0 cut" in predict()
+    first = predict()
+    assert "predict: 20 examples." in first
+    assert "were cut" not in first
     assert "Using the features" in predict()
-    assert "20 examples, 20 cut to 5 tokens" in predict(max_seq_length=5, bucket_lengths=5)
+    assert "20 of the 20 inputs" in predict(max_seq_length=5, bucket_lengths=5)
     write_rows(train_file, messages(20, 5))
     assert "Using the features" not in predict()
 

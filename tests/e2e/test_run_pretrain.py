@@ -139,15 +139,18 @@ def test_a_warm_start_takes_the_architecture_and_weights_of_its_model(
 
 
 @pytest.mark.slow
-def test_records_of_two_runs_in_one_folder_are_both_trained_on(pretrain, tmp_path, monkeypatch):
+def test_records_of_two_corpora_are_both_trained_on(pretrain, tmp_path, monkeypatch):
     inputs = []
     monkeypatch.setattr(
         Estimator,
         "train",
         lambda self, data, *_, **__: inputs.append(self.task.batches(data, InputContext("train"))),
     )
-    for seed in (2, 3):
-        pretrain(record_info_dir=prepare_records(tmp_path, seed, documents=4))
+    one, other = (
+        prepare_records(tmp_path, seed, documents=4, save_dir=tmp_path / str(seed)) for seed in (2, 3)
+    )
+    pretrain(record_info_dir=one)
+    pretrain(record_info_dir=f"{one},{other}")
     first, both = (
         {
             row.tobytes()
@@ -192,7 +195,7 @@ def test_bad_input_is_refused_before_anything_is_written(pretrain, tmp_path, fla
 @pytest.mark.slow
 def test_a_finished_model_is_not_overwritten(pretrain, trained, tmp_path):
     shutil.copytree(trained, tmp_path / "model", ignore=shutil.ignore_patterns("model.ckpt*"))
-    assert "holds a finished model" in pretrain(expect=2).err
+    assert "no run of ours to resume or to overwrite" in pretrain(expect=2).err
     np.testing.assert_equal(weights_of(tmp_path / "model"), weights_of(trained))
 
 

@@ -104,7 +104,7 @@ def test_every_flag_of_the_release_is_accepted(xlnet_command, pretrained, data_d
         --dropout=0 --dropatt=0 --clamp_len=-1 --summary_type=last --nouse_bfloat16 --init=normal --init_std=0.02
         --init_range=0.1"""
     outcome = xlnet_command("race", *flags.split(), jit_compile=False)
-    assert "train: 4 questions" in outcome.err
+    assert "train: 4 examples" in outcome.err
     assert outcome.out.split()[::2] == ["eval_accuracy", "eval_loss", "eval_accuracy_high"]
 
 

@@ -56,11 +56,11 @@ TASKS = {
     "tagging": ("tagger", lambda folder: {}),
     "warm_start": ("warmstart", lambda folder: {}),
 }
-NOT_OF_WARMSTART = ("do_eval", "do_predict", "eval_batch_size", "predict_batch_size", "dropout", "dropatt")
+NOT_OF_WARMSTART = ("do_eval", "do_predict", "eval_batch_size", "predict_batch_size", "dropatt")
 
 
 def taken_by(command, flags):
-    """`warmstart` always evaluates, and has a dropout of its own."""
+    """`warmstart` always evaluates, and has no dropout on attention."""
     return {name: flags[name] for name in flags if command != "warmstart" or name not in NOT_OF_WARMSTART}
 
 
@@ -75,7 +75,8 @@ def job_flags(command, folder):
     steps = {"do_train": True, "do_eval": True, "train_steps": 10, "learning_rate": 0.01}
     if command == "warmstart":
         teacher = write_teacher(folder / "teacher", with_head=True)
-        return {"teacher": teacher, "input_glob": write_corpus(folder / "corpus.txt"), "learning_rate": 0.004}
+        corpus = write_corpus(folder / "corpus.txt")
+        return {"teacher": teacher, "input_glob": corpus, "learning_rate": 0.004, "dropout": 0}
     if command == "pretrain":
         return (
             TINY_RUN

@@ -20,7 +20,7 @@ def prepare_records(folder, seed=0, documents=40, **flags):
     vocabulary.write_bytes(small_vocabulary())
     flags = {"input_glob": text, "sp_path": vocabulary, "save_dir": folder / "records", "seq_len": 32} | flags
     assert main.run(["prepare", *as_arguments(flags), "--workers=1"]) == 0
-    return folder / "records"
+    return flags["save_dir"]
 
 
 def as_arguments(flags):

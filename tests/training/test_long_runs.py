@@ -50,8 +50,8 @@ def half_done(unbroken, tmp_path):
 def after_step(monkeypatch, step, action):
     add = Reporter.add
 
-    def add_and_act(self, result):
-        add(self, result)
+    def add_and_act(self, results, first_step):
+        add(self, results, first_step)
         if self.bar.n == step:
             action()
 

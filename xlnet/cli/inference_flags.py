@@ -32,7 +32,9 @@ MODEL = Flag("model", str, None, "A model folder, a checkpoint or a hub name.", 
 MODEL_FLAGS = (MODEL, *LOADING_FLAGS)
 BATCH_FLAGS = (
     *flags_of(InferenceConfig, "batch_size"),
-    *flags_of(InferenceConfig, "max_seq_length", default=DEFAULT_LENGTH),
+    *flags_of(
+        InferenceConfig, "max_seq_length", help=f"Tokens that are read at once. Default: {DEFAULT_LENGTH}."
+    ),
 )
 EMBEDDING_FLAGS = (*LOADING_FLAGS, *BATCH_FLAGS, *flags_of(InferenceConfig, "mem_len"))
 TEXT_FLAGS = flags_of(SourceConfig, "text", "input", "text_column", "header", "quoted", "encoding")

@@ -10,6 +10,7 @@ from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.errors import InputError
 from xlnet.inference.embedding import token_vectors
 from xlnet.inference.opening import with_weights
+from xlnet.inference.runner import DEFAULT_LENGTH
 from xlnet.tasks.ranking import ranker_file, reranking
 from xlnet.tasks.ranking.data import TrecFiles, read_ranking_set
 from xlnet.tasks.ranking.model import FeatureConfig
@@ -45,7 +46,8 @@ def main(flags: Flags) -> None:
     _check_flags(flags, output_file)
     if flags.train_file:
         ranker_file.check_free(flags.model_dir)
-        path, config = flags.model, from_flags(FeatureConfig, flags)
+        path = flags.model
+        config = from_flags(FeatureConfig, flags, max_seq_length=flags.max_seq_length or DEFAULT_LENGTH)
     else:
         ranker = ranker_file.read(flags.model_dir, **flags.given(*FeatureConfig.__dataclass_fields__))
         path, config = flags.model or ranker.model, ranker.settings

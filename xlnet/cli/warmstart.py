@@ -21,7 +21,7 @@ COMMAND = Command(
     {
         "Model": (
             *flags_of(WarmStartConfig, "teacher", required=True),
-            *flags_of(WarmStartConfig, "vocab_size", "recompute"),
+            *flags_of(WarmStartConfig, "vocab_size", "dropout", "recompute"),
         ),
         "Corpus": (*CORPUS_FLAGS, *flags_of(WarmStartConfig, "sample_characters")),
         "Training": (

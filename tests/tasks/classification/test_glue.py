@@ -103,7 +103,7 @@ def test_a_joint_model_serves_each_task_alone_and_goes_on_to_another(xlnet_comma
     flags = UNCUT | {"init_checkpoint": joint, "data_dir": place}
     alone = xlnet_command("classifier", "--do_eval", task_name="mnli_mismatched", **flags)
     assert "eval_accuracy 1.000000" in alone.out
-    assert "warning" not in alone.err
+    assert alone.err.count("warning") == alone.err.count("were cut") == 1
     log = xlnet_command(
         "classifier", "--do_train", task_name="rte", train_steps=1, model_dir=tmp_path, **flags
     ).err

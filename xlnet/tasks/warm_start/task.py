@@ -46,9 +46,11 @@ class WarmStartTask(XLNetTask):
         tokenizer: Tokenizer,
         counts: np.ndarray,
         *,
+        dropout: float = 0.1,
         recompute: bool = False,
     ) -> None:
         self.teacher, self.teacher_weights, self.counts = teacher, weights, counts
+        self.position_dropout = XLNetOptions(dropout=dropout)
         self.has_head = "lm_head.dense.weight" in weights
         config = teacher.student_config(tokenizer.vocab_size, with_head=self.has_head)
         self.setup = ModelSetup(
@@ -168,7 +170,9 @@ class WarmStartTask(XLNetTask):
         }
         inputs["queries"] = ops.cast(self.model.query_stream(inputs)["queries"], backbone.compute_dtype)
         # Only R gets dropout. The teacher has learnt to bear the rest of what fine-tuning will apply.
-        context = AttentionContext(inputs, backbone.config, XLNetOptions(), backbone.compute_dtype, seed)
+        context = AttentionContext(
+            inputs, backbone.config, self.position_dropout, backbone.compute_dtype, seed
+        )
         context.groups = [
             dataclasses.replace(group, attention_mask=group.attention_mask & _same_text(own, text))
             for group, own in zip(
@@ -187,6 +191,7 @@ class WarmStartTask(XLNetTask):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {
             "init_checkpoint": self.teacher.name,
+            "dropout": self.position_dropout.dropout,
             START: _digest(self.teacher_weights.values()),
         }
 
