@@ -52,6 +52,7 @@ def run(log: Path, *command: object) -> str:
     with log.open("a") as errors:
         print("$", *command[1:], file=errors, flush=True)
         done = subprocess.run([*pinned, *map(str, command)], stdout=subprocess.PIPE, stderr=errors, text=True)
+        errors.write(done.stdout[:2000])
     if done.returncode:
         raise SystemExit(f"A command failed; see {log}")
     return done.stdout

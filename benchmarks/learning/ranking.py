@@ -59,9 +59,14 @@ def scores(test: RankingSet, *runs: Run) -> dict[str, float]:
     return {name: statistics.mean(each[f"eval_{name}"] for each in metrics) for name in METRICS} | interval
 
 
-def ranker(data: Path, work: Path, test: RankingSet, layers: str) -> dict[str, float]:
+def read_test(data: Path) -> RankingSet:
+    return read_ranking_set(str(data / TEST_FILE), TrecFiles())
+
+
+def ranker(data: Path, model: Path, layers: str) -> dict[str, float]:
+    work, test = model.parent, read_test(data)
     folder = work / f"ranker-{layers}"
-    training = {"model": work / "pretrained", "train_file": data / "WikiQA/WikiQA-dev.tsv", "layers": layers}
+    training = {"model": model, "train_file": data / "WikiQA/WikiQA-dev.tsv", "layers": layers}
     flags = {} if (folder / "ranker.json").exists() else training
     xlnet(work / f"{folder.name}.log", "rank", model_dir=folder, eval_file=data / TEST_FILE, **flags)
     run = read_run(str(folder / "reranked.run"))
@@ -72,8 +77,8 @@ def ranker(data: Path, work: Path, test: RankingSet, layers: str) -> dict[str, f
 
 def main() -> None:
     options = arguments(f"{__doc__} It needs the model of pretraining_helps.py.")
-    test = read_ranking_set(str(options.data / TEST_FILE), TrecFiles())
-    reranked = functools.partial(ranker, options.data, options.work, test)
+    test = read_test(options.data)
+    reranked = functools.partial(ranker, options.data, options.work / "pretrained")
     jobs = {
         "Random order": lambda: scores(test, *(by_score(test, lambda *_: 0, n) for n in range(SHUFFLES))),
         "BM25": lambda: scores(test, bm25(test)),

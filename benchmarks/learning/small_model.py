@@ -39,19 +39,23 @@ TASKS = {
 }
 
 
-def prepare(data: Path, work: Path, *, keep_accents: bool = False) -> None:
-    """Wikipedia and the unlabelled reviews, less any review that the labelled IMDB sample has."""
-    log, vocabulary = work / "prepare.log", work / "spiece.model"
-    work.mkdir(parents=True, exist_ok=True)
+def unlabelled_reviews(data: Path) -> list[str]:
+    """Returns them as documents, less any review that the labelled IMDB sample has."""
 
     def key(review: str) -> str:
         return re.sub(r"\W|<br />", "", review)[:200]
 
     labelled = {key(path.read_text()) for path in data.glob("aclImdb/*/[np]*/*.txt")}
     reviews = (data / "corpus/imdb/reviews.txt").read_text().split("\n")
-    reviews = [
+    return [
         review.replace("<br />", " ") + "\n\n" for review in reviews if review and key(review) not in labelled
     ]
+
+
+def prepare(data: Path, work: Path, *, keep_accents: bool = False) -> None:
+    """Wikipedia and the unlabelled reviews."""
+    log, vocabulary, reviews = work / "prepare.log", work / "spiece.model", unlabelled_reviews(data)
+    work.mkdir(parents=True, exist_ok=True)
     articles = [text + "\n\n" for text in (data / "corpus/enwiki/dev.txt").read_text().split("\n\n")]
     for name, documents in {"reviews": reviews[:HELD_OUT_REVIEWS], "articles": articles}.items():
         (work / f"{name}-dev.txt").write_text("".join(documents[::SCORED_SHARE]))

@@ -1,106 +1,131 @@
 """A warm-started model beside its teacher, which transformers fine-tunes on the same rows with the same settings."""
 
-import functools
 import json
-import random
 import re
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ranking
 import scipy
+import warm_start_rows as rows
 from experiments import HERE, argument_parser, print_table, results_of, run, run_missing, xlnet
+from warm_start_rows import Row
 
 from xlnet import load
-from xlnet.tasks import tagging
-from xlnet.tasks.tagging import entities
 from xlnet.tasks.warm_start.encoder import Encoder
 from xlnet.tasks.warm_start.teacher import Teacher
 
 MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-USUAL = {"learning_rate": 5e-5, "warmup_ratio": 0.1, "num_train_epochs": 2, "train_batch_size": 16, "seed": 0}
-# name: (the data, its settings beyond the usual)
+XLM_R = "FacebookAI/xlm-roberta-base"
+# The rates are those that our commands choose for these models.
+USUAL = {"learning_rate": 5e-5, "warmup_ratio": 0.1, "num_train_epochs": 1, "train_batch_size": 8, "seed": 0}
+SST = {"num_train_epochs": 2, "train_batch_size": 16, "bucket_lengths": "32,48"}
+WNUT = {"bucket_lengths": "48,64,80"}
+# name: (the teacher, the rows, settings beyond the usual)
 TASKS = {
-    "WNUT-17": ("wnut", {}),
-    "SST-2": ("sst", {}),
-    "RTE": ("rte", {"num_train_epochs": 1}),
-    "WNUT-17 at 2e-4": ("wnut", {"learning_rate": 2e-4, "num_train_epochs": 1}),
+    "SST-2": (MINILM, rows.sst, SST),
+    "SST-2, seed 1": (MINILM, rows.sst, SST | {"seed": 1}),
+    "RTE": (MINILM, rows.rte, {"max_seq_length": 128, "bucket_lengths": 128}),
+    "WNUT-17": (MINILM, rows.wnut, WNUT),
+    "WNUT-17 at 2e-4": (MINILM, partial(rows.wnut, step=2), WNUT | {"learning_rate": 2e-4}),
+    "SQuAD": (MINILM, rows.questions, {"bucket_lengths": "176,208,272"}),
+    "IMDB": (MINILM, rows.imdb, {"train_batch_size": 4, "bucket_lengths": "256,384"}),
+    "SST-2 with XLM-R": (
+        XLM_R,
+        rows.sst,
+        SST | {"learning_rate": 2e-5, "num_train_epochs": 1, "train_batch_size": 8},
+    ),
 }
-Row = dict[str, Any]
+XLM_R_STEPS, FURTHER_STEPS, STEPS_FROM_SCRATCH = 40, 20, 2000  # the last takes as long as the other two
+
+Scores = dict[str, float]
 
 
-def glue(path: Path, *columns: int) -> list[Row]:
-    cells = [line.split("\t") for line in path.read_text("utf-8-sig").rstrip("\n").split("\n")[1:]]
-    return [{"texts": [row[column].strip() for column in columns], "label": row[-1].strip()} for row in cells]
-
-
-def read(data: Path, name: str) -> list[list[Row]]:
-    """Returns the training and the dev rows."""
-    if name == "wnut":
-        paths = (data / "ner/wnut17" / file for file in ("wnut17train.conll", "emerging.dev.conll"))
-        return [[{"words": each.words, "tags": each.tags} for each in tagging.read(path)] for path in paths]
-    folder, columns = {"sst": ("SST-2", [0]), "rte": ("RTE", [1, 2])}[name]
-    train, dev = (glue(data / f"glue_data/{folder}/{split}.tsv", *columns) for split in ("train", "dev"))
-    return [random.Random(0).sample(train, 4000)[:2000] if name == "sst" else train, dev]
-
-
-def ask_peer(peer: str, path: Path, **job: Any) -> Any:
-    path.write_text(json.dumps({"teacher": MINILM} | job))
+def ask_peer(peer: str, path: Path, teacher: str, **job: Any) -> Any:
+    path.write_text(json.dumps({"teacher": teacher} | job))
     return json.loads(run(path.with_suffix(".log"), peer, HERE / "teacher_peer.py", path))
 
 
-def theirs(
-    peer: str, path: Path, train: list[Row], dev: list[Row], settings: dict[str, Any]
-) -> dict[str, float]:
-    labels = sorted({label for row in train + dev for label in row.get("tags") or [row["label"]]})
-    predicted = ask_peer(peer, path, train=train, dev=dev, labels=labels, **settings)
-    pairs = [(row.get("tags") or row["label"], own) for row, own in zip(dev, predicted, strict=True)]
-    score = (
-        entities.score(pairs, labels)["eval_f1"] if "tags" in dev[0] else np.mean([a == b for a, b in pairs])
+def theirs(peer: str, path: Path, teacher: str, train: list[Row], dev: list[Row], **settings: Any) -> Scores:
+    return rows.scores(dev, ask_peer(peer, path, teacher, train=train, dev=dev, **settings))
+
+
+def ours(model: Path, folder: Path, train: list[Row], dev: list[Row], **settings: Any) -> Scores:
+    log, export, train_file, dev_file = (
+        Path(f"{folder}{end}") for end in (".log", "-int8", "-train.jsonl", "-dev.jsonl")
     )
-    return {"score": 100 * score}
-
-
-def ours(
-    model: Path, folder: Path, train: list[Row], dev: list[Row], settings: dict[str, Any]
-) -> dict[str, float]:
-    files = {f"{role}_file": folder.with_name(f"{folder.name}-{role}.jsonl") for role in ("train", "eval")}
-    for path, rows in zip(files.values(), (train, dev), strict=True):
-        flat = (
-            {"tokens": row["words"], "ner_tags": row["tags"]}
-            if "tags" in row
-            else {**dict(zip(("text", "text_b"), row["texts"], strict=False)), "label": row["label"]}
-            for row in rows
-        )
-        path.write_text("".join(json.dumps(row) + "\n" for row in flat))
-    command, metric = ("tagger", "f1") if "tags" in dev[0] else ("classifier", "accuracy")
-    log, export = folder.with_name(f"{folder.name}.log"), folder.with_name(f"{folder.name}-int8")
-    xlnet(log, command, init_checkpoint=model, model_dir=folder, drop_overlap=False, **files, **settings)
+    settings |= {
+        "init_checkpoint": model,
+        "model_dir": folder,
+        "train_file": rows.write_rows(train_file, train),
+    }
+    if "question" in dev[0]:
+        xlnet(log, "squad", predict_file=rows.write_rows(dev_file, dev), lr_layer_decay_rate=1, **settings)
+        answers = json.loads((folder / "predictions/predictions.json").read_text())
+        metric, scores = "has_ans_f1", rows.scores(dev, [answers[row["id"]] for row in dev])
+        rows.write_rows(dev_file, [row for row in dev if row["id"].startswith("en")])
+    else:
+        command, metric = ("tagger", "f1") if "tokens" in dev[0] else ("classifier", "accuracy")
+        xlnet(log, command, eval_file=rows.write_rows(dev_file, dev), drop_overlap=False, **settings)
+        scores = {"score": 100 * results_of(folder)[metric]}
     if not export.exists():
         xlnet(log, "export", model=folder, output=export, format="onnx", quantize="int8")
-    scoring = f"import xlnet, sys; print(xlnet.load(sys.argv[1]).evaluate(sys.argv[2])['eval_{metric}'])"
-    int8 = float(run(log, sys.executable, "-c", scoring, export, files["eval_file"]))
-    return {"score": 100 * results_of(folder)[metric], "int8": 100 * int8}
+    scoring = "import json, sys, xlnet; print(json.dumps(xlnet.load(sys.argv[1]).evaluate(sys.argv[2])))"
+    int8 = json.loads(run(log, sys.executable, "-c", scoring, export, dev_file))
+    return scores | {"int8": 100 * int8.get(f"eval_{metric}", int8.get(metric))}
 
 
-def sts(data: Path, embed: Any) -> dict[str, float]:
-    rows = glue(data / "glue_data/STS-B/dev.tsv", 7, 8)
-    vectors = np.array(embed([text for row in rows for text in row["texts"]]))
+def warm_start(teacher: str, corpus: str, model: Path, **flags: Any) -> Scores:
+    xlnet(
+        Path(f"{model}.log"),
+        "warmstart",
+        teacher=f"hf://{teacher}",
+        input_glob=corpus,
+        model_dir=model,
+        **flags,
+    )
+    return results_of(model)
+
+
+def prepare(data: Path, corpus: str, model: Path, records: Path) -> None:
+    held_out = records.with_suffix(".txt")
+    held_out.write_text("".join((data / "corpus/enwiki/dev.txt").read_text().splitlines(keepends=True)[:400]))
+    for split, text in {"train": corpus, "dev": held_out}.items():
+        places = {"input_glob": text, "sp_path": model / "spiece.model", "save_dir": records}
+        xlnet(records.with_suffix(".log"), "prepare", split=split, seq_len=128, **places)
+
+
+def pretrain(records: Path, folder: Path, *words: str, **flags: Any) -> Scores:
+    xlnet(
+        Path(f"{folder}.log"),
+        "pretrain",
+        "--do_eval",
+        *words,
+        record_info_dir=records,
+        model_dir=folder,
+        **flags,
+    )
+    return results_of(folder)
+
+
+def sts(data: Path, embed: Any) -> Scores:
+    pairs = rows.glue(data / "glue_data/STS-B/dev.tsv", 7, 8)
+    vectors = np.array(embed([row[name] for row in pairs for name in ("text", "text_b")]))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     cosines = (vectors[::2] * vectors[1::2]).sum(axis=1)
-    return {"score": 100 * scipy.stats.spearmanr(cosines, [float(row["label"]) for row in rows]).statistic}
+    return {"score": 100 * scipy.stats.spearmanr(cosines, [float(row["label"]) for row in pairs]).statistic}
 
 
-def forward_gap(peer: str, work: Path, name: str, texts: list[str]) -> dict[str, float]:
+def forward_gap(peer: str, work: Path, name: str, texts: list[str]) -> Scores:
     teacher, gaps = Teacher.open(name), []
-    for ids, hidden in ask_peer(peer, work / f"{name.partition('/')[2]}.json", teacher=name, texts=texts):
-        encoder, positions = (
-            Encoder(teacher.config, teacher.read_weights(np.array(ids))),
-            np.arange(len(ids))[None],
-        )
+    for ids, hidden in ask_peer(peer, work / f"{name.partition('/')[2]}.json", name, texts=texts):
+        encoder = Encoder(teacher.config, teacher.read_weights(np.array(ids)))
+        positions = np.arange(len(ids))[None]
         own = encoder(positions, positions, np.ones((1, len(ids), len(ids)), bool))[-1][0]
         gaps.append(float(np.abs(own - np.array(hidden, "float32")).max()))
     return {"gap": max(gaps)}
@@ -112,37 +137,59 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the jobs to run")
     options = parser.parse_args()
     data, work, peer = options.data, options.work / "warm_start", options.peer
-    model, path = work / "model", options.results / "warm_start.json"
-    if not (model / "eval_results.json").exists():  # on all cores, with nothing beside it
-        started, corpus = time.monotonic(), f"{data}/corpus/enwiki/train-*.txt,{data}/corpus/imdb/reviews.txt"
-        xlnet(work / "model.log", "warmstart", teacher=f"hf://{MINILM}", input_glob=corpus, model_dir=model)
+    models, records = {MINILM: work / "minilm", XLM_R: work / "xlm-r"}, work / "records"
+    corpus, path = rows.write_corpus(data, work / "corpus"), options.results / "warm_start.json"
+
+    def run_chosen(jobs: dict[str, Any]) -> dict[str, Any]:
+        return run_missing(path, {name: job for name, job in jobs.items() if re.search(options.only, name)})
+
+    if not (models[MINILM] / "eval_results.json").exists():  # on all cores, with nothing beside it
+        started, scores = time.monotonic(), warm_start(MINILM, corpus, models[MINILM])
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
         cost = {"minutes": (time.monotonic() - started) / 60, "peak_gb": peak}
-        run_missing(path, {"Warm start": lambda: results_of(model) | cost})
+        run_missing(path, {"Warm start": lambda: scores | cost})
+    run_chosen(
+        {"Warm start with XLM-R": partial(warm_start, XLM_R, corpus, models[XLM_R], train_steps=XLM_R_STEPS)}
+    )
+    run_chosen({"Pretraining: records": lambda: prepare(data, corpus, models[XLM_R], records) or {}})
 
-    jobs: dict[str, Any] = {
-        "STS-B: ours": lambda: sts(data, lambda texts: [each.vector for each in load(model).embed(texts)]),
-        "STS-B: teacher": lambda: sts(
-            data, lambda texts: ask_peer(peer, work / "sts.json", texts=texts, mean=True)
-        ),
+    further = {"init_checkpoint": models[XLM_R], "train_steps": FURTHER_STEPS, "train_batch_size": 8}
+    afresh = {
+        "flagfile": "recipes/pretraining/fast.flags",
+        "train_steps": STEPS_FROM_SCRATCH,
+        "train_batch_size": 8,
     }
-    for name, (kind, settings) in TASKS.items():
-        place, given = work / re.sub(r"\W+", "-", name), (*read(data, kind), USUAL | settings)
-        jobs[f"{name}: ours"] = functools.partial(ours, model, place, *given)
-        jobs[f"{name}: teacher"] = functools.partial(
-            theirs, peer, place.with_name(f"{place.name}-peer.json"), *given
+    jobs: dict[str, Any] = {
+        "Pretraining: further": partial(pretrain, records, work / "further", **further),
+        "Pretraining: from scratch": partial(pretrain, records, work / "scratch", **afresh),
+        "STS-B: ours": partial(
+            sts, data, lambda texts: [each.vector for each in load(models[MINILM]).embed(texts)]
+        ),
+        "STS-B: teacher": partial(
+            sts, data, lambda texts: ask_peer(peer, work / "sts.json", MINILM, texts=texts, mean=True)
+        ),
+        "WikiQA: ours": partial(ranking.ranker, data, models[MINILM], "0,-1"),
+    }
+    for name, (teacher, read, own) in TASKS.items():
+        place, splits, settings = work / re.sub(r"\W+", "-", name), read(data), USUAL | own
+        jobs[f"{name}: ours"] = partial(ours, models[teacher], place, *splits, **settings)
+        jobs[f"{name}: teacher"] = partial(
+            theirs, peer, Path(f"{place}-peer.json"), teacher, *splits, **settings
         )
     texts = ["Xin chào, 世界!", (data / "corpus/enwiki/dev.txt").read_text()[:4000]]
-    for name in (MINILM, "FacebookAI/xlm-roberta-base"):
-        jobs[f"Forward pass: {name}"] = functools.partial(forward_gap, peer, work, name, texts)
-    results = run_missing(path, {name: job for name, job in jobs.items() if re.search(options.only, name)})
+    jobs |= {f"Forward pass: {name}": partial(forward_gap, peer, work, name, texts) for name in models}
+    results = run_chosen(jobs)
 
-    def cell(job: str, key: str) -> str:
-        return f"{results[job][key]:.1f}" if key in results.get(job, {}) else ""
+    def line(title: str, task: str, *cells: tuple[str, str]) -> list[str]:
+        values = [results.get(f"{task}: {side}", {}).get(key) for side, key in cells]
+        return [title, *("" if each is None else f"{each:.1f}" for each in values)]
 
-    cells = [("ours", "score"), ("ours", "int8"), ("teacher", "score")]
-    rows = [[name, *(cell(f"{name}: {side}", key) for side, key in cells)] for name in ("STS-B", *TASKS)]
-    print_table(["Task", "Ours", "In int8", "The teacher"], rows)
+    table = [
+        line(name, name, ("ours", "score"), ("teacher", "score"), ("ours", "int8"))
+        for name in ("STS-B", *TASKS)
+    ]
+    table += [line(f"XQuAD, {each}", "SQuAD", ("ours", each), ("teacher", each)) for each in rows.LANGUAGES]
+    print_table(["Task", "Ours", "The teacher", "Ours in int8"], table)
 
 
 if __name__ == "__main__":

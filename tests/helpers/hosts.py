@@ -37,8 +37,8 @@ def work(name, host, port, folder, flags):
     os.dup2(os.open(f"{folder}/{name}-{host}.log", os.O_WRONLY | os.O_CREAT), 2)
     add, read = Reporter.add, batches.training_batches
 
-    def add_and_signal(reporter, result):
-        add(reporter, result)
+    def add_and_signal(reporter, results, first_step):
+        add(reporter, results, first_step)
         if host == 1 and reporter.bar.n == step:
             signal.raise_signal(number)
 
