@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from tests.helpers.engines import TWENTY_STEPS, assert_same_steps, on_tensorflow, run
-from tests.helpers.jobs import TASKS, job_flags, results_of
+from tests.helpers.jobs import MAIN_TASKS, TASKS, job_flags, results_of
 from tests.helpers.pretraining_runs import metrics_of, weights_of
 from xlnet import tf_checkpoints
 
 pytestmark = [pytest.mark.jax, pytest.mark.slow]
 
 SHARDED, IN_EVERY_WAY = [(4, True)], [(1, False), (4, False), (4, True)]
-MAIN_TASKS = ("permutation", "classification", "squad", "race", "tagging")  # the others are variants of these
 
 
 def task_flags(task, folder):

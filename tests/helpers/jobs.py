@@ -56,6 +56,13 @@ TASKS = {
     "tagging": ("tagger", lambda folder: {}),
     "warm_start": ("warmstart", lambda folder: {}),
 }
+MAIN_TASKS = (
+    "permutation",
+    "classification",
+    "squad",
+    "race",
+    "tagging",
+)  # most others are variants of these
 NOT_OF_WARMSTART = ("do_eval", "do_predict", "eval_batch_size", "predict_batch_size", "dropatt")
 
 
@@ -74,7 +81,7 @@ def job_flags(command, folder):
     """They train and evaluate, and lack only a model_dir."""
     steps = {"do_train": True, "do_eval": True, "train_steps": 10, "learning_rate": 0.01}
     if command == "warmstart":
-        teacher = write_teacher(folder / "teacher", with_head=True)
+        teacher = write_teacher(folder / "teacher", with_head=True, num_hidden_layers=1)
         corpus = write_corpus(folder / "corpus.txt")
         return {"teacher": teacher, "input_glob": corpus, "learning_rate": 0.004, "dropout": 0}
     if command == "pretrain":

@@ -62,7 +62,7 @@ def write_teacher(folder, *, with_head=False, seed=0, **config):
     for table, rows, size in (("word", 80, 1), ("position", POSITIONS, 0.2), ("token_type", 1, 0.2)):
         weights[f"{prefix}embeddings.{table}_embeddings.weight"] = rng.normal(0, size, (rows, WIDTH))
     module(f"{prefix}embeddings.LayerNorm", WIDTH)
-    for layer in (f"{prefix}encoder.layer.{index}" for index in range(LAYERS)):
+    for layer in (f"{prefix}encoder.layer.{index}" for index in range((own | config)["num_hidden_layers"])):
         for name in ("self.query", "self.key", "self.value", "output.dense"):
             module(f"{layer}.attention.{name}", WIDTH, WIDTH)
         module(f"{layer}.attention.output.LayerNorm", WIDTH)

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 from tests.helpers.finetuning_runs import QUICK, write_pretrained
-from tests.helpers.jobs import TASKS, job_flags, results_of, taken_by
+from tests.helpers.jobs import MAIN_TASKS, TASKS, job_flags, results_of, taken_by
 from tests.helpers.networks import skip_without_private_networks
 from tests.helpers.pretraining_runs import as_arguments, metrics_of, weights_of
 from tests.helpers.tpu.stand_in import StandInTPU
@@ -134,9 +134,8 @@ def test_a_task_trains_resumes_evaluates_and_predicts_as_on_the_cpu(xlnet_comman
         assert predictions == pytest.approx(list(words_and_numbers(expected / "predictions")), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    "task", [task for task in TASKS if task != "permutation"]
-)  # "fast" has that objective
+# "fast" has the permutation objective. engines/test_lowering.py has the variants' losses in bfloat16 too.
+@pytest.mark.parametrize("task", ["fast", *MAIN_TASKS[1:], "long_text", "warm_start"])
 def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
     xlnet_command, tpu, tmp_path, task
 ):
