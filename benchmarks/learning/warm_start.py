@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import shutil
 import sys
 import time
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import ranking
+import safetensors.numpy
 import scipy
 import warm_start_rows as rows
 from experiments import HERE, argument_parser, print_table, results_of, run, run_missing, xlnet
@@ -31,6 +33,7 @@ TASKS = {
     "SST-2": (MINILM, rows.sst, SST),
     "SST-2, seed 1": (MINILM, rows.sst, SST | {"seed": 1}),
     "RTE": (MINILM, rows.rte, {"max_seq_length": 128, "bucket_lengths": 128}),
+    "QNLI": (MINILM, rows.qnli, {"max_seq_length": 80, "bucket_lengths": 80}),
     "WNUT-17": (MINILM, rows.wnut, WNUT),
     "WNUT-17 at 2e-4": (MINILM, partial(rows.wnut, step=2), WNUT | {"learning_rate": 2e-4}),
     "SQuAD": (MINILM, rows.questions, {"bucket_lengths": "176,208,272"}),
@@ -90,6 +93,23 @@ def warm_start(teacher: str, corpus: str, model: Path, **flags: Any) -> Scores:
         **flags,
     )
     return results_of(model)
+
+
+def with_long_v(model: Path, folder: Path) -> Path:
+    """Returns a copy whose v is 30 longer, in the direction that W_r uses least and then not at all."""
+    path = (
+        shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*ckpt*"), dirs_exist_ok=True)
+        / "weights.safetensors"
+    )
+    weights = safetensors.numpy.load_file(path)
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    for name in [name for name in weights if name.endswith("attention/position")]:
+        unused = np.linalg.svd(weights[name].swapaxes(0, 1), full_matrices=False).Vh[:, -1]
+        weights[name] -= (weights[name] * unused).sum(axis=-1, keepdims=True) * unused
+        weights[name.replace("position", "biases/position")] += 30 * unused
+    safetensors.numpy.save_file(weights, path, metadata)
+    return folder
 
 
 def prepare(data: Path, corpus: str, model: Path, records: Path) -> None:
@@ -176,6 +196,10 @@ def main() -> None:
         jobs[f"{name}: teacher"] = partial(
             theirs, peer, Path(f"{place}-peer.json"), teacher, *splits, **settings
         )
+    _, read, own = TASKS["WNUT-17 at 2e-4"]
+    jobs["WNUT-17 at 2e-4: a long v"] = lambda: ours(
+        with_long_v(models[MINILM], work / "long-v"), work / "WNUT-17-long-v", *read(data), **USUAL | own
+    )
     texts = ["Xin chào, 世界!", (data / "corpus/enwiki/dev.txt").read_text()[:4000]]
     jobs |= {f"Forward pass: {name}": partial(forward_gap, peer, work, name, texts) for name in models}
     results = run_chosen(jobs)

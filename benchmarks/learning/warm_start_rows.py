@@ -54,6 +54,12 @@ def rte(data: Path) -> list[list[Row]]:
     return [train[::2], dev]
 
 
+def qnli(data: Path) -> list[list[Row]]:
+    """Two parts of its dev set. These pairs take fewer steps to learn than RTE's."""
+    dev = glue(data / "glue_data/QNLI/dev.tsv", 1, 2)
+    return [dev[:1600], dev[-600:]]
+
+
 def wnut(data: Path, step: int = 1) -> list[list[Row]]:
     paths = (data / "ner/wnut17" / file for file in ("wnut17train.conll", "emerging.dev.conll"))
     train, dev = (
