@@ -3,7 +3,6 @@
 import json
 import re
 import resource
-import shutil
 import sys
 import time
 from functools import partial
@@ -12,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import ranking
-import safetensors.numpy
 import scipy
 import warm_start_rows as rows
 from experiments import HERE, argument_parser, print_table, results_of, run, run_missing, xlnet
@@ -31,7 +29,6 @@ WNUT = {"bucket_lengths": "48,64,80"}
 # name: (the teacher, the rows, settings beyond the usual)
 TASKS = {
     "SST-2": (MINILM, rows.sst, SST),
-    "SST-2, seed 1": (MINILM, rows.sst, SST | {"seed": 1}),
     "RTE": (MINILM, rows.rte, {"max_seq_length": 128, "bucket_lengths": 128}),
     "QNLI": (MINILM, rows.qnli, {"max_seq_length": 80, "bucket_lengths": 80}),
     "WNUT-17": (MINILM, rows.wnut, WNUT),
@@ -44,7 +41,7 @@ TASKS = {
         SST | {"learning_rate": 2e-5, "num_train_epochs": 1, "train_batch_size": 8},
     ),
 }
-XLM_R_STEPS, FURTHER_STEPS, STEPS_FROM_SCRATCH = 40, 20, 2000  # the last takes as long as the other two
+XLM_R_STEPS, FURTHER_STEPS, STEPS_FROM_SCRATCH = 40, 20, 2000
 
 Scores = dict[str, float]
 
@@ -76,6 +73,8 @@ def ours(model: Path, folder: Path, train: list[Row], dev: list[Row], **settings
         command, metric = ("tagger", "f1") if "tokens" in dev[0] else ("classifier", "accuracy")
         xlnet(log, command, eval_file=rows.write_rows(dev_file, dev), drop_overlap=False, **settings)
         scores = {"score": 100 * results_of(folder)[metric]}
+    if model.name == "xlm-r":  # its int8 export is refused, as too far from the model
+        return scores
     if not export.exists():
         xlnet(log, "export", model=folder, output=export, format="onnx", quantize="int8")
     scoring = "import json, sys, xlnet; print(json.dumps(xlnet.load(sys.argv[1]).evaluate(sys.argv[2])))"
@@ -93,23 +92,6 @@ def warm_start(teacher: str, corpus: str, model: Path, **flags: Any) -> Scores:
         **flags,
     )
     return results_of(model)
-
-
-def with_long_v(model: Path, folder: Path) -> Path:
-    """Returns a copy whose v is 30 longer, in the direction that W_r uses least and then not at all."""
-    path = (
-        shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*ckpt*"), dirs_exist_ok=True)
-        / "weights.safetensors"
-    )
-    weights = safetensors.numpy.load_file(path)
-    with safetensors.safe_open(path, "numpy") as file:
-        metadata = file.metadata()
-    for name in [name for name in weights if name.endswith("attention/position")]:
-        unused = np.linalg.svd(weights[name].swapaxes(0, 1), full_matrices=False).Vh[:, -1]
-        weights[name] -= (weights[name] * unused).sum(axis=-1, keepdims=True) * unused
-        weights[name.replace("position", "biases/position")] += 30 * unused
-    safetensors.numpy.save_file(weights, path, metadata)
-    return folder
 
 
 def prepare(data: Path, corpus: str, model: Path, records: Path) -> None:
@@ -196,10 +178,6 @@ def main() -> None:
         jobs[f"{name}: teacher"] = partial(
             theirs, peer, Path(f"{place}-peer.json"), teacher, *splits, **settings
         )
-    _, read, own = TASKS["WNUT-17 at 2e-4"]
-    jobs["WNUT-17 at 2e-4: a long v"] = lambda: ours(
-        with_long_v(models[MINILM], work / "long-v"), work / "WNUT-17-long-v", *read(data), **USUAL | own
-    )
     texts = ["Xin chào, 世界!", (data / "corpus/enwiki/dev.txt").read_text()[:4000]]
     jobs |= {f"Forward pass: {name}": partial(forward_gap, peer, work, name, texts) for name in models}
     results = run_chosen(jobs)
