@@ -102,16 +102,8 @@ def prepare(data: Path, corpus: str, model: Path, records: Path) -> None:
         xlnet(records.with_suffix(".log"), "prepare", split=split, seq_len=128, **places)
 
 
-def pretrain(records: Path, folder: Path, *words: str, **flags: Any) -> Scores:
-    xlnet(
-        Path(f"{folder}.log"),
-        "pretrain",
-        "--do_eval",
-        *words,
-        record_info_dir=records,
-        model_dir=folder,
-        **flags,
-    )
+def pretrain(records: Path, folder: Path, **flags: Any) -> Scores:
+    xlnet(Path(f"{folder}.log"), "pretrain", "--do_eval", record_info_dir=records, model_dir=folder, **flags)
     return results_of(folder)
 
 
