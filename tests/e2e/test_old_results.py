@@ -1,6 +1,5 @@
 """An old result never passes for a new one."""
 
-import itertools
 import shutil
 import subprocess
 import sys
@@ -138,25 +137,23 @@ def test_a_loaded_model_is_the_one_that_was_there(tmp_path):
 
 
 def test_a_model_that_is_being_replaced_loads_as_the_old_one_or_the_new(tmp_path):
-    description, is_over = open_model(str(write_pretrained(tmp_path / "best"))).description, threading.Event()
+    description = open_model(str(write_pretrained(tmp_path / "best"))).description
 
     def publish(step):
         described = native.ModelDescription(**vars(description) | {"step": step})
         native.write_model(str(tmp_path / "next"), described, {"step": np.float32([step])})
         files.publish(str(tmp_path / "next"), str(tmp_path / "best"), last="weights.safetensors")
 
-    def run():
-        for step in itertools.takewhile(lambda _: not is_over.wait(0.01), itertools.count(1)):
-            publish(step)
-
     publish(0)
-    (writer := threading.Thread(target=run)).start()
-    try:
-        while (stored := read_model(str(tmp_path / "best"))).step < 30:
+    rng = np.random.default_rng(0)
+    for step in range(1, 31):  # as in a run, no load meets more than one replacement
+        (writer := threading.Timer(rng.uniform(0, 0.01), publish, [step])).start()
+        try:
+            while (stored := read_model(str(tmp_path / "best"))).step < step and writer.is_alive():
+                assert stored.read_weights()["step"] == stored.step == step - 1
             assert stored.read_weights()["step"] == stored.step
-    finally:
-        is_over.set()
-        writer.join()
+        finally:
+            writer.join()
 
 
 def test_what_a_killed_export_left_goes_with_the_next_but_a_running_one_stays(tmp_path):
