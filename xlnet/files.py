@@ -160,7 +160,8 @@ def _move_files(source: str, folder: str, last: str) -> None:
         if is_folder(old):
             _move_files(old, new, last)
         elif not name.endswith(PARTIAL_SUFFIX):
-            remove(new)  # TensorFlow 2.18's ram:// would append to it
+            if new.startswith("ram://"):  # TensorFlow 2.18 would append to it. Others must never be absent.
+                remove(new)
             rename(old, new)
 
 
