@@ -97,7 +97,9 @@ class XLNetOptions(Settings):
     mem_len: int = setting(0, "Tokens of memory kept from the text before.", 0)
     reuse_len: int = 0  # how many leading positions go into the memory; 0 means all
     bi_data: bool = False  # odd batch elements hold reversed text
-    recompute: bool = setting(False, "Save memory by computing each layer again in the backward pass.")
+    recompute: bool | None = setting(
+        None, "Save memory by computing each layer again in the backward pass. Default: if nothing else fits."
+    )
     init: str = setting("normal", "How new weights are drawn.", choices=INITIALIZERS)
     init_std: float = setting(0.02, "Their deviation, if normal.", 0)
     init_range: float = setting(0.1, "Their bound, if uniform.", 0)

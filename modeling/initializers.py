@@ -8,7 +8,7 @@ import numpy as np
 
 from xlnet.lazy_tensorflow import tf
 from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.scopes import Scope, Scoped
+from xlnet.scopes import Scope, Scoped
 
 _IS_TO_BE_LOADED = Scoped()
 

@@ -25,7 +25,7 @@ def relative_position_embeddings(
     frequencies = 10_000 ** -(np.arange(0, config.d_model, 2) / config.d_model)
     angles = distances[None, :, None] * frequencies.astype("float32")
     pos_emb = ops.concatenate([ops.sin(angles), ops.cos(angles)], axis=-1)
-    pos_emb = kernels.dropout(pos_emb, options.dropout, seed, "distances")
+    pos_emb = kernels.dropout(pos_emb, options.dropout, seed, "distances", by_example=False)
     # Softmax ignores what all distances share. Without it, slow cosines lie near 0, where floats are finest.
     pos_emb -= np.repeat([0, 1], config.d_model // 2).astype("float32")
     return ops.concatenate(ops.split(pos_emb, 2, axis=-1)) if options.bi_data else pos_emb

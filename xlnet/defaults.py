@@ -8,7 +8,6 @@ from xlnet.modeling.config import XLNetConfig
 EPOCHS, FEWEST_STEPS = 3, 400
 BATCH_SIZES = (32, 16, 8)
 SHORTEST_LENGTH, LONGEST_LENGTH = 128, 512
-ACTIVATION_BYTES = 5e9  # of a micro-batch: 8 sequences of 512 tokens for Base
 TOKENS_TO_SCORE = 16_384  # in a batch of evaluation or prediction, on all devices
 
 FAST_RECIPE = {
@@ -53,16 +52,6 @@ def duration(steps_per_epoch: float, factor: int) -> dict[str, int]:
 
 def sequence_length(longest: int) -> int:
     return min(max(64 * math.ceil(longest / 64), SHORTEST_LENGTH), LONGEST_LENGTH)
-
-
-def micro_batches(config: XLNetConfig, examples: int, tokens: int, keys: int) -> dict[str, Any]:
-    """Returns how a device takes its `examples` in ACTIVATION_BYTES, if each of their `tokens` attends to `keys`."""
-    per_example = 4 * tokens * config.n_layer * (16 * config.d_model + 2 * config.n_head * keys)
-    counts = [count for count in range(1, examples + 1) if examples % count == 0]
-    count = next((count for count in counts if examples // count * per_example <= ACTIVATION_BYTES), None)
-    if count is None:
-        return {"grad_accum_steps": examples, "recompute": True}
-    return {"grad_accum_steps": count} if count > 1 else {}
 
 
 def architecture(stated: dict[str, Any], corpus_tokens: int) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import logging
 import os
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from xlnet import engines, files, tf_checkpoints
 from xlnet.data_utils.io.tsv import write_tsv
-from xlnet.errors import InputError
+from xlnet.errors import InputError, OutOfMemoryError
 from xlnet.inference.runner import ExportConfig
 from xlnet.lazy import keras
 from xlnet.settings import check_range
@@ -23,12 +24,13 @@ from xlnet.training.checkpoints import Checkpoints, newest_metadata
 from xlnet.training.config import DTYPE_POLICIES, RunConfig
 from xlnet.training.hooks import Hook, HookContext
 from xlnet.training.loop import TrainingLoop
+from xlnet.training.memory import Budget
 from xlnet.training.optimizer import OptimizerConfig, Weight
 from xlnet.training.passes import Pass, Passes
 from xlnet.training.plan import Plan, log_plan, plan_training
 from xlnet.training.resuming import finished_otherwise
 from xlnet.training.task import Batches, Input, InputContext, Mode, Task
-from xlnet.training.train_step import TrainStep
+from xlnet.training.train_step import Split, TrainStep, possible_splits
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,7 @@ class Estimator(Generic[AnyTask]):
     """
 
     step: int | None
+    _leaner_splits: list[Split]  # than the one that training uses
     _newest_step: int | None  # of model_dir, while the weights in use are the default ones
 
     def __init__(self, task: AnyTask, run: RunConfig | None = None) -> None:
@@ -61,6 +64,7 @@ class Estimator(Generic[AnyTask]):
             and (metadata := newest_metadata(self.run.model_dir))
         ):
             task.resume(metadata["settings"])
+        self._splits_left: list[Split] | None = None  # once the device has run out of memory
         engines.warn_if_slow(self.run.precision, self._engine)
         self._build()
 
@@ -87,46 +91,23 @@ class Estimator(Generic[AnyTask]):
         """
         if self.run.dry_run:
             raise InputError("a `dry_run` takes no step; call `plan` in place of `train`.")
-        with guards.explained_failures(), contextlib.ExitStack() as stack:
-            batches, train_step, checkpoints = self._prepare_training(data, optimizer)
-            folder = checkpoints.folder if self._engine.is_chief else None
-            if folder:
-                stack.enter_context(guards.exclusive_use(folder))
-            with self._engine.loading():
-                self.step, interval = self._resume_or_start(checkpoints)
-            steps = range(self.step, train_step.optimizer.config.train_steps)
-            training_data = [batches.settings, checkpoints.settings.get("labels")]
-            best = BestModel(self.task, checkpoints.folder, self._engine)
-            best.require(is_new_run=not self.step, training_data=training_data)
-            epoch = -(-batches.size // batches.batch_size)
-            context = HookContext(best, steps, epoch, self._prepare_evaluation, self._evaluate_in_training)
-            context._is_finished = not steps and files.exists(os.path.join(checkpoints.folder, WEIGHTS_FILE))
-            for hook in hooks:
-                hook.before_training(context)
-                check_range("every", hook.every, 1, None)
-            if context._should_stop and checkpoints.changes:
-                raise finished_otherwise(checkpoints.folder, checkpoints.changes)
-            if steps and not context._should_stop:
-                log_plan(train_step, batches, steps)
-                dataset = self._engine.distribute(
-                    batches.read, batches.batch_size, start_step=self.step, seed=self.run.seed
-                )
-                reporter = reporting.Reporter(
-                    folder, steps, interval, self.run.iterations, train_step.optimizer.config
-                )
-                stack.callback(reporter.close)
-                loop = TrainingLoop(train_step, checkpoints, reporter, hooks, context)
-                self.step = loop.run_steps(iter(dataset), steps)
-            self._newest_step = last_step = self.step
-            if context._should_restore_best and best.step not in (None, last_step):
-                self._engine.wait_for_all()
-                with self._engine.loading():
-                    self.step, self._passes.last_evaluation = self.task.load(best.folder), None
-            self._gather_weights()
-            if folder:
-                self.task.save(folder, self.step, last_step=last_step if self.step != last_step else None)
-            self._engine.wait_for_all()  # other workers may go on to read what the chief has written
-        log.info("The model of step %d is in %s.", self.step, checkpoints.folder)
+        self._splits_left = None
+        while True:
+            self._leaner_splits = []
+            try:
+                with guards.explained_failures():
+                    return self._train(data, optimizer, hooks)
+            except OutOfMemoryError:
+                if (
+                    not self._leaner_splits or self._engine.processes > 1
+                ):  # the others would wait for this host
+                    raise
+            log.warning(
+                "The device ran out of memory, so the run goes back to its last checkpoint, and splits further."
+            )
+            self._splits_left = self._leaner_splits
+            gc.collect()
+            self._build()
 
     def plan(self, data: Input, optimizer: OptimizerConfig) -> Plan:
         """Makes every check that `train` would and compiles a step, but takes none. Print the result.
@@ -138,7 +119,7 @@ class Estimator(Generic[AnyTask]):
             files.check_writable(checkpoints.folder)
             self._is_as_drawn = False
             first_step = None if self._is_to_overwrite else checkpoints.resumable_step()
-            return plan_training(train_step, first_step, batches)
+            return plan_training(train_step, first_step, batches, self._budget)
 
     def evaluate(self, data: Input, *, checkpoint: Path | Sequence[Path] | None = None) -> dict[str, Any]:
         """Returns the task's metrics by name, and writes eval_results.json and mistakes.tsv into `model_dir`.
@@ -195,11 +176,52 @@ class Estimator(Generic[AnyTask]):
             export_task(self.task, os.path.expanduser(folder), self.step, config)
         self._engine.wait_for_all()
 
+    def _train(self, data: Input, optimizer: OptimizerConfig, hooks: Sequence[Hook]) -> None:
+        with contextlib.ExitStack() as stack:
+            batches, train_step, checkpoints = self._prepare_training(data, optimizer)
+            folder = checkpoints.folder if self._engine.is_chief else None
+            if folder:
+                stack.enter_context(guards.exclusive_use(folder))
+            with self._engine.loading():
+                self.step, interval = self._resume_or_start(checkpoints)
+            steps = range(self.step, train_step.optimizer.config.train_steps)
+            training_data = [batches.settings, checkpoints.settings.get("labels")]
+            best = BestModel(self.task, checkpoints.folder, self._engine)
+            best.require(is_new_run=not self.step, training_data=training_data)
+            epoch = -(-batches.size // batches.batch_size)
+            context = HookContext(best, steps, epoch, self._prepare_evaluation, self._evaluate_in_training)
+            context._is_finished = not steps and files.exists(os.path.join(checkpoints.folder, WEIGHTS_FILE))
+            for hook in hooks:
+                hook.before_training(context)
+                check_range("every", hook.every, 1, None)
+            if context._should_stop and checkpoints.changes:
+                raise finished_otherwise(checkpoints.folder, checkpoints.changes)
+            if steps and not context._should_stop:
+                log_plan(train_step, batches, steps)
+                dataset = self._engine.distribute(
+                    batches.read, batches.batch_size, start_step=self.step, seed=self.run.seed
+                )
+                reporter = reporting.Reporter(
+                    folder, steps, interval, self.run.iterations, train_step.optimizer.config
+                )
+                stack.callback(reporter.close)
+                loop = TrainingLoop(train_step, checkpoints, reporter, hooks, context)
+                self.step = loop.run_steps(iter(dataset), steps)
+            self._newest_step = last_step = self.step
+            if context._should_restore_best and best.step not in (None, last_step):
+                self._engine.wait_for_all()
+                with self._engine.loading():
+                    self.step, self._passes.last_evaluation = self.task.load(best.folder), None
+            self._gather_weights()
+            if folder:
+                self.task.save(folder, self.step, last_step=last_step if self.step != last_step else None)
+            self._engine.wait_for_all()  # other workers may go on to read what the chief has written
+        log.info("The model of step %d is in %s.", self.step, checkpoints.folder)
+
     def _build(self) -> None:
         from xlnet.modeling.initializers import to_be_loaded  # loads Keras
 
         self.step = self._newest_step = None
-        self._passes.forget_model()
         keras.utils.set_random_seed(self.run.seed)
         self._is_as_drawn = not self._has_run_to_resume()
         drawing = contextlib.nullcontext() if self._is_as_drawn else to_be_loaded()
@@ -209,6 +231,8 @@ class Estimator(Generic[AnyTask]):
             name: each if isinstance(each, Weight) else Weight(each) for name, each in weights.items()
         }
         self.task.weights = self._weights
+        self._budget = Budget(self.task, self.run)
+        self._passes.start_over(self._budget)
 
     def _has_run_to_resume(self) -> bool:
         folder = self.run.model_dir
@@ -257,7 +281,12 @@ class Estimator(Generic[AnyTask]):
                 f"`warmup_steps={warmup}` outlasts `train_steps={optimizer.train_steps}`, so the rate reaches only "
                 f"{(optimizer.train_steps - 1) / warmup:.0%} of `learning_rate`. A tenth of the steps is usual."
             )
+        splits = self._splits_left or possible_splits(self.task, self.run, batches.batch_size)
+        self._budget.check_weights_fit()
         train_step = TrainStep(self.task, optimizer, self.run, batches.batch_size)
+        if self._is_to_overwrite or max(tf_checkpoints.numbered(folder), default=0) < optimizer.train_steps:
+            train_step.split = self._budget.split(train_step, batches, splits)
+            self._leaner_splits = splits[splits.index(train_step.split) + 1 :]
         return batches, train_step, Checkpoints.of(train_step, batches)
 
     def _resume_or_start(self, checkpoints: Checkpoints) -> tuple[int, reporting.Interval]:

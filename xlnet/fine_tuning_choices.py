@@ -1,7 +1,6 @@
 """What fine-tuning chooses for the settings that were left out."""
 
 import logging
-import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -39,13 +38,6 @@ class FineTuningChoices(Choices):
             self.choose(learning_rate=defaults.trained_model_rate(architecture), warmup_ratio=0.1)
         batch_size = self.train_batch_size(run)
         self.choose(**defaults.duration(size / batch_size, task.epochs_factor))
-        per_replica = engine.replica_batch_size(batch_size)
-        if self.lacks("grad_accum_steps") and self.chosen.keys() & {"train_batch_size", "max_seq_length"}:
-            tokens = longest_input(task, examples) if examples else task.max_seq_length
-            keys = min(tokens, task.max_seq_length * (2 if "long_text" in self.chosen else 1))
-            self.choose(**defaults.micro_batches(architecture, per_replica, tokens, keys))
-        if parts := self.chosen.get("grad_accum_steps"):  # a run may resume on more devices
-            run = run.on_same_devices(grad_accum_steps=math.gcd(parts, per_replica))
         self.show()
         return run.on_same_devices(chosen=self.chosen)
 

@@ -62,7 +62,7 @@ class WarmStartConfig(Settings):
     dropout: float = setting(
         0.1, "Dropout on the relative positions R, as fine-tuning will apply it.", 0, 0.9
     )
-    recompute: bool = same_as(XLNetOptions, "recompute")
+    recompute: bool | None = same_as(XLNetOptions, "recompute")
 
 
 def warmstart(

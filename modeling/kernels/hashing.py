@@ -10,12 +10,13 @@ import zlib
 import numpy as np
 from keras import ops
 
+from xlnet.engines.micro_batch import MICRO_BATCH, MicroBatch
 from xlnet.modeling import Tensor
 
 _GOLDEN_RATIO = 0x9E3779B9  # its multiples spread evenly over the 32-bit integers
 
 
-def dropout(x: Tensor, rate: float, seed: Tensor | None, name: str) -> Tensor:
+def dropout(x: Tensor, rate: float, seed: Tensor | None, name: str, *, by_example: bool = True) -> Tensor:
     """Returns `where(uniform(x.shape) >= rate, x / (1 - rate), 0)`.
 
     Args:
@@ -23,13 +24,15 @@ def dropout(x: Tensor, rate: float, seed: Tensor | None, name: str) -> Tensor:
         rate: The fraction of them to drop.
         seed: An integer scalar, or None for no dropout.
         name: Tells apart the calls that share a seed.
+        by_example: Whether `x` has the examples along its first axis. If not, the whole batch shares its mask.
     """
     if seed is None or rate == 0:
         return x
     *leading, width = ops.shape(x)
-    vector_seeds = ops.reshape(
-        _hash32(_unfused(fold_in(seed, name)) + _counters(math.prod(leading))), (*leading, 1)
-    )
+    seed, rows = fold_in(seed, name), ops.arange(math.prod(leading), dtype="int32")
+    if part := MICRO_BATCH.get():
+        seed, rows = seed - part.seed_offset, _in_global_batch(rows, part) if by_example else rows
+    vector_seeds = ops.reshape(_hash32(_unfused(seed) + _spread(rows)), (*leading, 1))
     is_kept = random_bits(vector_seeds, width) >= _uint32(int(rate * 2**32))
     return ops.where(is_kept, x * (1 / (1 - rate)), 0)
 
@@ -41,7 +44,16 @@ def fold_in(seed: Tensor | None, name: str) -> Tensor | None:
 
 def random_bits(seeds: Tensor, count: int | Tensor) -> Tensor:
     """Returns uniform uint32 [..., count] for uint32 `seeds` [..., 1] or [..., count]."""
-    return _hash32(seeds + _counters(count))
+    return _hash32(seeds + _spread(ops.arange(count, dtype="int32")))
+
+
+def _in_global_batch(rows: Tensor, part: MicroBatch) -> Tensor:
+    """Returns the numbers that a micro-batch's rows would have if the global batch were taken at once."""
+    per_example = ops.maximum(ops.size(rows) // part.size, 1)
+    skipped = 0
+    if part.stride > part.together:
+        skipped = rows // (per_example * part.together) * (part.stride - part.together)
+    return rows + per_example * (part.first + skipped)
 
 
 def _unfused(seed: Tensor) -> Tensor:
@@ -49,8 +61,8 @@ def _unfused(seed: Tensor) -> Tensor:
     return ops.max(seed * ops.convert_to_tensor(np.arange(2, dtype="uint32")))
 
 
-def _counters(count: int | Tensor) -> Tensor:
-    return ops.cast(ops.arange(count, dtype="int32"), "uint32") * _uint32(_GOLDEN_RATIO)
+def _spread(numbers: Tensor) -> Tensor:
+    return ops.cast(numbers, "uint32") * _uint32(_GOLDEN_RATIO)
 
 
 def _hash32(bits: Tensor) -> Tensor:

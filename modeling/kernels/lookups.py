@@ -8,7 +8,7 @@ from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.matmuls import with_saved_gradient
-from xlnet.modeling.scopes import Scope, Scoped
+from xlnet.scopes import Scope, Scoped
 
 _PROBE = Scoped()
 

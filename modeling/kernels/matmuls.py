@@ -11,7 +11,7 @@ import keras
 from keras import ops
 
 from xlnet.modeling import Tensor
-from xlnet.modeling.scopes import Scope, Scoped
+from xlnet.scopes import Scope, Scoped
 
 _IS_FORWARD_ONLY = Scoped()
 

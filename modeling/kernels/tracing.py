@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from xlnet import engines
+from xlnet.engines.micro_batch import MICRO_BATCH
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.hashing import fold_in
 
@@ -14,7 +15,7 @@ from xlnet.modeling.kernels.hashing import fold_in
 class RepeatedLayer(keras.Layer):
     """One of `count` layers that differ only in the values of their weights."""
 
-    def __init__(self, *, name: str, count: int, recompute: bool) -> None:
+    def __init__(self, *, name: str, count: int, recompute: bool | None) -> None:
         super().__init__(name=name)
         self.count, self.recompute = count, recompute
 
@@ -41,4 +42,5 @@ class RepeatedLayer(keras.Layer):
         return self._recomputed(functools.partial(call, seed=seed))(*inputs)
 
     def _recomputed(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        return keras.remat(function) if self.recompute else function
+        is_chosen = self.recompute is None and (part := MICRO_BATCH.get()) and part.recompute
+        return keras.remat(function) if self.recompute or is_chosen else function

@@ -86,15 +86,6 @@ def test_the_length_follows_the_data(asked, pretrained, tmp_path, words, length)
     assert (run["max_seq_length"], run["long_text"]) == (length, "memory")
 
 
-def test_a_chosen_length_never_takes_more_memory_than_a_batch_of_8_did_for_base():
-    assert defaults.micro_batches(XLNetConfig.base(), 8, 512, 512) == {}
-    assert defaults.micro_batches(XLNetConfig.base(), 32, 512, 512) == {"grad_accum_steps": 4}
-    assert defaults.micro_batches(XLNetConfig.base(), 8, 16_384, 1024) == {
-        "grad_accum_steps": 8,
-        "recompute": True,
-    }
-
-
 def test_the_end_of_a_long_text_counts_unless_a_length_is_given(pretrained, tmp_path, caplog, capsys):
     data, settings = table(tmp_path / "a.csv", 4), {"train_steps": 1, "jit_compile": False}
     reviews = [f"{'the cat ' * 100} {word}" for word in ("river", "dog")]

@@ -86,7 +86,9 @@ PRETRAINING_FLAGS = (
         "Start a new model's embeddings from the corpus's pairs of tokens. Default: with the fast recipe.",
     ),
     Flag("eval_split", str, None, "The split to evaluate. Default: dev, or else test."),
-    Flag("eval_batch_size", int, None, "Default: the examples of one micro-batch on all devices.", 1),
+    Flag(
+        "eval_batch_size", int, None, "Default: train_batch_size over grad_accum_steps, if that is given.", 1
+    ),
     ignored("corpus_info_path", str, "It is found beside the records."),
     ignored("d_embed", int, "The embeddings are d_model wide."),
     ignored("track_mean", bool, "The reported loss is always the mean since the last report."),
@@ -179,7 +181,7 @@ def task(flags: Flags, start: StoredModel | None, records: pretraining.Dataset) 
 
 def eval_batch_size(flags: Flags, run: RunConfig, task: pretraining.Task) -> int:
     """Returns the batch size of evaluation, which is checked now so that it can't fail after training."""
-    batch_size = flags.eval_batch_size or max(1, flags.train_batch_size // flags.grad_accum_steps)
+    batch_size = flags.eval_batch_size or max(1, flags.train_batch_size // (flags.grad_accum_steps or 1))
     check_batch_size(task, run.connect().replica_batch_size(batch_size))
     return batch_size
 

@@ -28,7 +28,7 @@ DEVICE_FLAGS = (
     *flags_of(
         RunConfig, "backend", "use_tpu", "tpu", "tpu_zone", "gcp_project", "master", "num_core_per_host"
     ),
-    *flags_of(RunConfig, "shard_state", "grad_accum_steps", "precision"),
+    *flags_of(RunConfig, "shard_state", "max_memory", "grad_accum_steps", "precision"),
     *flags_of(RunConfig, "tf32", "jit_compile", "dry_run", "num_hosts"),
     *flags_of(FineTuningConfig, "use_bfloat16", "tpu_job_name"),
 )

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
+from xlnet.engines import heap
 from xlnet.errors import InputError
 
 # Recurrent state passes through one host on its way to a checkpoint. The paper's recipe has 309 GB.
@@ -101,6 +102,10 @@ class Engine(abc.ABC):
 
     def wait_for_all(self) -> None:
         self.from_all_workers(0)
+
+    def memory_limit(self) -> float:
+        """Returns the bytes that a device can give this process, or infinity if it doesn't say."""
+        return heap.allowed_bytes() if self.kind == "CPU" else math.inf
 
     # Variables.
 

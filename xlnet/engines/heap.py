@@ -1,19 +1,24 @@
-"""When freed memory goes back to the system. These do nothing where the C library isn't glibc."""
+"""The memory of this process: how much it may have and, under glibc, when freed memory goes back to the system."""
 
 import contextlib
 import ctypes
 import functools
 import mmap
-import os
 import platform
 import threading
 from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # the parameters of mallopt
 _NEVER, _USUAL_MMAP_THRESHOLD, _USUAL_MMAP_MAX = -1, 32 << 20, 65_536
 _ALL_OF_THE_TOP = ctypes.c_size_t(1 << 50)
 _SECONDS_BETWEEN_LOOKS = 0.1
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_COMPILER_BYTES = 700_000_000  # what tracing and compiling Base leave behind
+_resident_at_first: list[int] = []
 
 
 @contextlib.contextmanager
@@ -57,7 +62,21 @@ def keep_large_buffers() -> None:
 
 
 def physical_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    return psutil.virtual_memory().total
+
+
+def allowed_bytes() -> int:
+    """Returns what the process has and what is free besides, or its container's limit if that is less."""
+    limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    unlimited = psutil.Process().memory_info().rss + psutil.virtual_memory().available
+    return min([unlimited, *(int(each) for each in limits if each.isdecimal())])
+
+
+def program_bytes(weights: int) -> int:
+    """Returns what the process needs beside a model's arrays. Later calls would count what steps have freed."""
+    if not _resident_at_first:
+        _resident_at_first.append(max(psutil.Process().memory_info().rss - weights, 0))
+    return _resident_at_first[0] + _COMPILER_BYTES
 
 
 def _peak() -> int:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xlnet.arrays import Arrays, FixedShape
+from xlnet.errors import OutOfMemoryError
 
 Item = TypeVar("Item")
 Example = Mapping[str, Any]  # lists by token, with `token_ids` among them, lists of those, or FixedShapes
@@ -36,7 +37,13 @@ def run_examples(
             rows = min(1 << (len(indices) - 1).bit_length(), size) if pads_batches else len(indices)
             batch = as_batch([examples[index] for index in np.resize(indices, rows)])
             longest = None if pads_shapes else batch["padding_mask"].sum(axis=-1).max()
-            batch = function({name: values[..., :longest] for name, values in batch.items()})
+            try:
+                batch = function({name: values[..., :longest] for name, values in batch.items()})
+            except OutOfMemoryError:
+                if rows == 1:
+                    raise
+                size, bucket = rows // 2, itertools.chain(indices, bucket)
+                continue
             outputs |= {n: {name: values[i] for name, values in batch.items()} for i, n in enumerate(indices)}
     return [outputs[index] for index in range(len(examples))]
 

@@ -15,7 +15,7 @@ from keras import ops
 from xlnet import engines
 from xlnet.arrays import Arrays, Tensors, checked_finite
 from xlnet.engines.base import Engine
-from xlnet.errors import InputError
+from xlnet.errors import OutOfMemoryError
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.lazy_tensorflow import out_of_memory_errors
@@ -63,9 +63,9 @@ class CompiledFunction:
         try:
             return checked_finite({name: np.array(value) for name, value in function(batch).items()})
         except out_of_memory_errors():
-            raise InputError(
+            raise OutOfMemoryError(
                 f"the device ran out of memory on a batch of shape {list(batch['token_ids'].shape)}. "
-                "Lower `max_seq_length`, `mem_len` or `batch_size`."
+                "Lower `max_seq_length` or `mem_len`."
             ) from None
 
 

@@ -64,6 +64,17 @@ class XLNetTask(Task):
             for name, each in named_weights(self.model).items()
         }
 
+    @property
+    def recompute(self) -> bool | None:
+        return self.setup.options.recompute
+
+    def rough_bytes(self, example: Arrays, *, keeps_layers: bool) -> int:
+        config, token_ids = self.setup.config, example["token_ids"]
+        keys = token_ids.shape[-1] + self.setup.options.mem_len
+        floats = 16 * config.d_model + 2 * config.n_head * keys  # of a token in a layer
+        logits = config.n_token if "lm/bias" in self.weights else 0
+        return 4 * token_ids.size * (floats * (config.n_layer + 2 if keeps_layers else 2) + logits)
+
     def warm_start(self, *, for_training: bool) -> int:
         if not self.setup.start:
             return super().warm_start(for_training=for_training)

@@ -190,11 +190,10 @@ def feature_batches(
         read = functools.partial(
             batches.training_batches, features, decode, shuffle_buffer=options.shuffle_buffer
         )
-        return Batches(read, source.batch_size, features.count, examples, settings)
+        return Batches(read, source.batch_size, features.count, examples, settings, buckets[-1])
     read = functools.partial(batches.prediction_batches, features, decode)
-    return Batches(
-        read, context.fitted(source.batch_size, features.count), features.count, examples, settings
-    )
+    batch_size = context.fitted(source.batch_size, features.count)
+    return Batches(read, batch_size, features.count, examples, settings, buckets[-1])
 
 
 @functools.cache

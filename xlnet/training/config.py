@@ -45,8 +45,14 @@ class RunConfig(DeviceConfig):
     )
     max_save: int = setting(0, "How many of the newest checkpoints to keep; 0 keeps all.", 0)
     seed: int = setting(0, "Decides the initial weights, the order of the data and dropout.", 0, MAX_INT32)
-    grad_accum_steps: int = setting(
-        1, "Cut each device's batch into this many micro-batches.", 1, essential=True
+    grad_accum_steps: int | None = setting(
+        None, "Cut each device's batch into this many micro-batches. Default: the fewest that fit.", 1
+    )
+    max_memory: float | None = setting(
+        None,
+        "The GB that a device, or on a CPU the process, may use. Default: what is free.",
+        0,
+        essential=True,
     )
     precision: str = setting(
         "float32", "The type of activations; weights stay float32.", choices=[*DTYPE_POLICIES]

@@ -65,8 +65,9 @@ def explained_failures() -> Iterator[None]:
         yield
     except out_of_memory_errors():
         raise OutOfMemoryError(
-            "the device ran out of memory. `grad_accum_steps`, `recompute` and `precision=bfloat16` cut "
-            "memory and keep the batch; a smaller batch size or sequence length cuts it too."
+            "the device ran out of memory. Leave out `grad_accum_steps` and `recompute`, so that they are chosen. "
+            "`lora_rank=8`, `precision=bfloat16` and shorter sequences need less, and a lower `max_memory` leaves more "
+            "to spare."
         ) from None
     except store_errors("Op") as error:
         if not isinstance(error, tf.errors.DataLossError) and "IteratorGetNext" not in str(error):

@@ -1,5 +1,7 @@
 """Runs a model over data to evaluate or predict. No data is tokenized twice, and no step compiled twice."""
 
+import dataclasses
+import logging
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,9 +10,13 @@ import numpy as np
 
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
+from xlnet.lazy_tensorflow import out_of_memory_errors
 from xlnet.training.config import RunConfig
+from xlnet.training.memory import Budget
 from xlnet.training.predict_step import PredictStep
 from xlnet.training.task import Batches, Input, Mode, Task
+
+log = logging.getLogger(__name__)
 
 
 class Pass(NamedTuple):
@@ -36,21 +42,21 @@ class Passes:
         self._steps: dict[int, PredictStep] = {}
         self.last_evaluation: Pass | None = None
 
-    def forget_model(self) -> None:
-        self._steps, self.last_evaluation = {}, None
+    def start_over(self, budget: Budget) -> None:
+        """Takes the budget of a model that was just built."""
+        self._budget, self._steps, self.last_evaluation = budget, {}, None
 
     def prepare(self, data: Input, mode: Mode = "eval") -> tuple[Batches, PredictStep]:
         by_mode = self._batches.setdefault(data, {})
         if mode not in by_mode:
-            by_mode[mode] = self._make_batches(data, mode)
+            by_mode[mode] = self._budget.fitted(self._make_batches(data, mode))
         batch_size = by_mode[mode].batch_size
         if batch_size not in self._steps:
             self._steps[batch_size] = PredictStep(self._task, self._run, batch_size)
         return by_mode[mode], self._steps[batch_size]
 
     def in_training(self, data: Input, step: int) -> Pass:
-        batches, predict_step = self.prepare(data)
-        self.last_evaluation = Pass(data, [], batches.examples, predict_step(batches, "Evaluating"), step)
+        self.last_evaluation = Pass(data, [], *self._one_pass(data, "eval"), step)
         return self.last_evaluation
 
     def done_before(self, data: Input, mode: Mode, checkpoints: list[str], step: int | None) -> Pass | None:
@@ -67,11 +73,28 @@ class Passes:
         members = []
         for checkpoint in checkpoints or [""]:
             load(checkpoint)
-            batches, predict_step = self.prepare(data, mode)
-            members.append(predict_step(batches, "Evaluating" if mode == "eval" else "Predicting"))
+            examples, outputs = self._one_pass(data, mode)
+            members.append(outputs)
             if len(checkpoints) > 1 and "logits" not in members[0]:
                 raise InputError("several checkpoints are combined by their logits, and this task has none.")
         outputs = members[0]
         if len(members) > 1:
             outputs["logits"] = np.mean([member["logits"] for member in members], axis=0)
-        return Pass(data, checkpoints, batches.examples, outputs)
+        return Pass(data, checkpoints, examples, outputs)
+
+    def _one_pass(self, data: Input, mode: Mode) -> tuple[Any, Arrays]:
+        """Returns the examples and their outputs. If the device runs out of memory, it halves the batches."""
+        while True:
+            batches, predict_step = self.prepare(data, mode)
+            try:
+                return batches.examples, predict_step(
+                    batches, "Evaluating" if mode == "eval" else "Predicting"
+                )
+            except out_of_memory_errors():
+                engine, sizes = self._run.connect(), self._budget.smaller_sizes(batches)
+                if len(sizes) == 1 or engine.processes > 1:
+                    raise
+                log.info("The device ran out of memory, so it now reads %d examples at a time.", sizes[1])
+                self._batches[data][mode] = dataclasses.replace(
+                    batches, batch_size=sizes[1] * engine.replicas
+                )

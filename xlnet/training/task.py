@@ -74,6 +74,15 @@ class Batches:
     settings: Mapping[str, Any] = dataclasses.field(
         default_factory=dict
     )  # that a resumed run must agree with
+    longest: int = 1  # along an axis whose length differs from batch to batch
+
+    def largest(self, examples: int, **arguments: int) -> Arrays:
+        """Returns zeros in the shapes of so many examples of the longest batch."""
+        dataset = self.read(batch_size=self.batch_size, slots=range(examples), **arguments)
+        return {
+            name: np.zeros([examples, *(size or self.longest for size in spec.shape[1:])], spec.dtype.name)
+            for name, spec in dataset.element_spec.items()
+        }
 
 
 class Task(abc.ABC):
@@ -156,6 +165,15 @@ class Task(abc.ABC):
     def examples_kept_together(self) -> int:
         """How many neighbours in a batch must go into the same micro-batch."""
         return 1
+
+    @property
+    def recompute(self) -> bool | None:
+        """Whether the backward pass computes the layers again. None leaves that to the Estimator."""
+        return False
+
+    def rough_bytes(self, example: Arrays, *, keeps_layers: bool) -> int:
+        """Guesses the memory that a batch of one example takes, to spare the compiler's count where all is ample."""
+        return 0
 
     def measuring_lookups(self, probe: Tensor) -> contextlib.AbstractContextManager[None]:
         """Returns a context in which the gradient of `probe` is the squared norm of the looked-up rows' gradients."""

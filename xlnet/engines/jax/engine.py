@@ -40,6 +40,11 @@ class JaxEngine(Engine):
             return {number}
         return set(gathered(self.placement.from_each_device(np.int32(number))).tolist())
 
+    def memory_limit(self) -> float:
+        device = self.placement.mesh.local_devices[0]
+        is_here = device.platform.upper() == self.kind  # a dry run may plan for others
+        return (is_here and (device.memory_stats() or {}).get("bytes_limit")) or super().memory_limit()
+
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """Variables begin in the host's memory, since one device may have no room for them all."""
         try:

@@ -42,6 +42,14 @@ class TensorFlowEngine(Engine):
         numbers = self.strategy.run(lambda: tf.constant([number], tf.int64))
         return set(self.strategy.gather(numbers, axis=0).numpy().tolist())
 
+    def memory_limit(self) -> float:
+        if self.kind != "GPU":
+            return super().memory_limit()
+        from tensorflow.python.client import device_lib  # private, but nothing public tells a card's memory
+
+        cards = [each.memory_limit for each in device_lib.list_local_devices() if each.device_type == "GPU"]
+        return min(cards, default=super().memory_limit())
+
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return self.strategy.scope()
 

@@ -47,7 +47,7 @@ class WarmStartTask(XLNetTask):
         counts: np.ndarray,
         *,
         dropout: float = 0.1,
-        recompute: bool = False,
+        recompute: bool | None = None,
     ) -> None:
         self.teacher, self.teacher_weights, self.counts = teacher, weights, counts
         self.position_dropout = XLNetOptions(dropout=dropout)
