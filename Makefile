@@ -50,12 +50,13 @@ lint: install
 bench: install .peers/tf .peers/torch .peers/deploy
 	$(BIN)/python benchmarks/steps/run.py $(BENCH)
 	$(BIN)/python benchmarks/steps/report.py
+	$(BIN)/python benchmarks/steps/lora.py
 	$(BIN)/python benchmarks/inference/run.py $(DATA)
 
 bench-engines: install
 	$(BIN)/python benchmarks/steps/engines.py $(BENCH)
 
-# It installs nothing: $(PYTHON) must have JAX, Keras, PyTorch and transformers.
+# It installs nothing: $(PYTHON) must have JAX, Keras, PyTorch, transformers and PEFT.
 bench-gpu:
 	$(PYTHON) benchmarks/steps/on_gpu.py $(BENCH)
 

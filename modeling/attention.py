@@ -8,7 +8,8 @@ from keras import ops
 
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.modeling.layers import new_weight
+from xlnet.modeling.layers import matrix_dtype, new_weight
+from xlnet.modeling.lora import LowRankUpdate, adapted, factors_of
 from xlnet.modeling.masks import AttentionInputs
 from xlnet.modeling.segments import RelativeSegmentEncoding
 
@@ -52,14 +53,15 @@ class RelativeAttention(keras.Layer):
         super().__init__(name="attention")
         self.options = options
         self.scale = config.d_head**-0.5
-        shape = (config.d_model, config.n_head, config.d_head)
-        self.w_query = new_weight(self, "query", shape, options)
-        self.w_key = new_weight(self, "key", shape, options)
-        self.w_value = new_weight(self, "value", shape, options)
-        self.w_position = new_weight(self, "position", shape, options)
-        self.w_output = new_weight(self, "output", shape, options)
+        shape, dtype = (config.d_model, config.n_head, config.d_head), matrix_dtype(self, options)
+        self.w_query = new_weight(self, "query", shape, options, dtype)
+        self.w_key = new_weight(self, "key", shape, options, dtype)
+        self.w_value = new_weight(self, "value", shape, options, dtype)
+        self.w_position = new_weight(self, "position", shape, options, dtype)
+        self.w_output = new_weight(self, "output", shape, options, dtype)
         self.biases: AttentionBiases = biases
         self.segments: RelativeSegmentEncoding = RelativeSegmentEncoding(config, options)
+        self.lora: list[LowRankUpdate] = []
         self.built = True
 
     def call(
@@ -78,7 +80,8 @@ class RelativeAttention(keras.Layer):
             group_seed = kernels.fold_in(seed, f"group {index}")
             heads.append(self.attend(q[:, :, start:stop], kv, inputs, group_seed).heads)
             start = stop
-        return merge_heads(ops.concatenate(heads, axis=2), self.w_output)
+        all_heads = ops.concatenate(heads, axis=2)
+        return adapted(merge_heads(all_heads, self.w_output), _side_by_side(all_heads), self.lora, "output")
 
     def attend(
         self, q: Tensor, kv: KeysAndValues, inputs: AttentionInputs, seed: Tensor | None
@@ -99,14 +102,19 @@ class RelativeAttention(keras.Layer):
 
     def queries(self, hidden_states: Tensor) -> Tensor:
         """Projects [B, Q, D] to the queries [B, N, Q, H]."""
-        return ops.transpose(kernels.linear(hidden_states, self.w_query), (0, 2, 1, 3))
+        q = adapted(kernels.linear(hidden_states, self.w_query), hidden_states, self.lora, "query")
+        return ops.transpose(q, (0, 2, 1, 3))
 
     def keys_and_values(self, kv_states: Sequence[Tensor], pos_emb: Tensor) -> KeysAndValues:
         """Projects the memory and the content stream, and the distances R once for the whole batch."""
         return KeysAndValues(
-            key=kernels.project_keys_last(kv_states, self.w_key),
+            key=kernels.project_keys_last(
+                kv_states, self.w_key, *factors_of(self.lora, "key", pos_emb.dtype)
+            ),
             position=self.position_keys(pos_emb),
-            value=kernels.project_keys_last(kv_states, self.w_value),
+            value=kernels.project_keys_last(
+                kv_states, self.w_value, *factors_of(self.lora, "value", pos_emb.dtype)
+            ),
         )
 
     def position_keys(self, pos_emb: Tensor) -> Tensor:
@@ -121,6 +129,9 @@ class RelativeAttention(keras.Layer):
 
 def merge_heads(heads: Tensor, kernel: Tensor) -> Tensor:
     """Returns the output projection `einsum("BNQH,DNH->BQD", heads, kernel)`."""
+    return kernels.linear_transposed(_side_by_side(heads), ops.reshape(kernel, (kernel.shape[0], -1)))
+
+
+def _side_by_side(heads: Tensor) -> Tensor:
     batch, count, queries, size = ops.shape(heads)
-    side_by_side = ops.reshape(ops.transpose(heads, (0, 2, 1, 3)), (batch, queries, count * size))
-    return kernels.linear_transposed(side_by_side, ops.reshape(kernel, (-1, count * size)))
+    return ops.reshape(ops.transpose(heads, (0, 2, 1, 3)), (batch, queries, count * size))

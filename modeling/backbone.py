@@ -1,7 +1,7 @@
 """The XLNet backbone: a Transformer-XL with relative segment encodings and a second, query stream."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -65,6 +65,8 @@ class XLNet(keras.Model):
                 for i in range(config.n_layer)
             ]
         self.seed_generator = keras.random.SeedGenerator()
+        if options.lora_rank:
+            self._add_lora()
         self.built = True
 
     @classmethod
@@ -85,6 +87,30 @@ class XLNet(keras.Model):
         backbone = cls(stored.require_config(), options, **kwargs)
         load_weights(backbone, stored.read_weights(), source=stored.path, prefix="backbone/")
         return backbone
+
+    def enable_lora(
+        self, rank: int, *, alpha: float | None = None, targets: Sequence[str] | None = None
+    ) -> None:
+        """Freezes the weights, and adds low-rank updates to train in their place. The outputs stay as they are.
+
+        Args:
+            rank: Of each update.
+            alpha: An update is scaled by this over its rank. Default: 32.
+            targets: Any of "query", "key", "value", "output", "expand" and "contract". Default: the last two.
+        """
+        if self.options.lora_rank:
+            raise InputError("this backbone already has LoRA. Load it again for other settings.")
+        self.options = dataclasses.replace(
+            self.options, lora_rank=rank, lora_alpha=alpha, lora_targets=targets
+        )
+        self._add_lora()
+
+    def _add_lora(self) -> None:
+        for weight in self.weights:
+            weight.trainable = False
+        with dtype_policy_scope(self.dtype_policy):
+            for block in self.blocks:
+                block.add_lora(self.config, self.options)
 
     def call(
         self,

@@ -9,7 +9,8 @@ from keras import ops
 from xlnet.modeling import Tensor, kernels
 from xlnet.modeling.attention import AttentionBiases, KeysAndValues, RelativeAttention
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.modeling.layers import Dense, LayerNorm
+from xlnet.modeling.layers import Dense, LayerNorm, matrix_dtype
+from xlnet.modeling.lora import LowRankUpdate, adapted, factors_of
 from xlnet.modeling.masks import AttentionInputs
 from xlnet.modeling.streams import AttentionContext
 
@@ -25,15 +26,20 @@ class FeedForward(keras.Layer):
 
     def __init__(self, config: XLNetConfig, options: XLNetOptions) -> None:
         super().__init__(name="feed_forward")
-        self.expand: Dense = Dense(config.d_model, config.d_inner, options, name="expand")
+        dtype = matrix_dtype(self, options)
+        self.expand: Dense = Dense(config.d_model, config.d_inner, options, name="expand", kernel_dtype=dtype)
         self.activation = _ACTIVATIONS[config.ff_activation]
         self.rate = options.dropout if options.activation_dropout is None else options.activation_dropout
-        self.contract: Dense = Dense(config.d_inner, config.d_model, options, name="contract")
+        self.contract: Dense = Dense(
+            config.d_inner, config.d_model, options, name="contract", kernel_dtype=dtype
+        )
+        self.lora: list[LowRankUpdate] = []
         self.built = True
 
     def call(self, x: Tensor, *, seed: Tensor | None) -> Tensor:
-        kernel = ops.cast(self.contract.kernel, x.dtype)
-        contracted = kernels.activated_linear(self.expand(x), kernel, self.activation, self.rate, seed)
+        expanded = adapted(self.expand(x), x, self.lora, "expand")
+        kernel, factors = ops.cast(self.contract.kernel, x.dtype), factors_of(self.lora, "contract", x.dtype)
+        contracted = kernels.activated_linear(expanded, kernel, self.activation, self.rate, seed, *factors)
         return contracted + ops.cast(self.contract.bias, x.dtype)
 
 
@@ -58,6 +64,18 @@ class TwoStreamBlock(kernels.RepeatedLayer):
         self.feed_forward: FeedForward = FeedForward(config, options)
         self.output_norm: LayerNorm = LayerNorm(config.d_model, config.layer_norm_eps, name="output_norm")
         self.built = True
+
+    def add_lora(self, config: XLNetConfig, options: XLNetOptions) -> None:
+        width, heads = config.d_model, (config.n_head, config.d_head)
+        matrices: dict[str, tuple[RelativeAttention | FeedForward, int, tuple[int, ...]]] = {
+            **dict.fromkeys(("query", "key", "value"), (self.attention, width, heads)),
+            "output": (self.attention, config.n_head * config.d_head, (width,)),
+            "expand": (self.feed_forward, width, (config.d_inner,)),
+            "contract": (self.feed_forward, config.d_inner, (width,)),
+        }
+        for target in options.lora_targets or ():
+            layer, inputs, outputs = matrices[target]
+            layer.lora.append(LowRankUpdate(target, inputs, outputs, options))
 
     def call(
         self,

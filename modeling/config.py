@@ -1,19 +1,20 @@
 """The architecture (XLNetConfig, stored with the weights) and the run-time options (XLNetOptions)."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING
 from typing import Any
 
 from xlnet.errors import InputError
 from xlnet.lazy import keras
-from xlnet.settings import Settings, fields_in, setting
+from xlnet.settings import Settings, check_choice, fields_in, setting
 
 ACTIVATIONS = ("gelu", "gelu_exact", "relu")
 ATTENTION_TYPES = ("bi", "uni")
 SUMMARY_TYPES = ("last", "first", "mean", "attn")
 INITIALIZERS = ("normal", "uniform")
 LAYER_NORM_EPS = 1e-12
+LORA_TARGETS = ("query", "key", "value", "output", "expand", "contract")
 # A damaged config file must be refused before its weights are allocated.
 MAX_LAYERS = 1_000
 MAX_PARAMETERS = 100_000_000_000
@@ -103,6 +104,19 @@ class XLNetOptions(Settings):
     init: str = setting("normal", "How new weights are drawn.", choices=INITIALIZERS)
     init_std: float = setting(0.02, "Their deviation, if normal.", 0)
     init_range: float = setting(0.1, "Their bound, if uniform.", 0)
+    # Any of these three turns LoRA on.
+    lora_rank: int | None = setting(
+        None,
+        "Train only the head and low-rank updates of the layers (LoRA). 8 is usual.",
+        1,
+        1024,
+        essential=True,
+    )
+    lora_alpha: float | None = setting(None, "An update is scaled by this over its rank. Default: 32.", 1e-6)
+    lora_targets: Sequence[str] | None = setting(
+        None,
+        f"The matrices to update, of {', '.join(LORA_TARGETS)}. Default: the last two, the feed-forward layer's.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,6 +125,19 @@ class XLNetOptions(Settings):
                 raise InputError(f"`{name}` is {getattr(self, name)}, but must be at least 0 and below 1.")
         if self.reuse_len < 0:
             raise InputError(f"`reuse_len` is {self.reuse_len}, but can't be negative.")
+        if self.lora_rank or self.lora_alpha or self.lora_targets:
+            targets = self.lora_targets or LORA_TARGETS[-2:]
+            targets = targets.split(",") if isinstance(targets, str) else targets
+            for target in targets:
+                check_choice("lora_targets", target, LORA_TARGETS)
+            targets = tuple(each for each in LORA_TARGETS if each in targets)
+            vars(self).update(
+                lora_rank=self.lora_rank or 8, lora_alpha=self.lora_alpha or 32.0, lora_targets=targets
+            )
+
+    @property
+    def lora_scale(self) -> float:
+        return (self.lora_alpha or 0) / (self.lora_rank or 1)
 
     def initializer(self) -> "keras.Initializer":
         """Returns a new initializer. Each weight needs its own: one gives the same draw on every call."""

@@ -1,5 +1,6 @@
 """How new weights are drawn. A seed gives the same ones on either backend."""
 
+import functools
 import importlib.util
 from typing import Any
 
@@ -10,13 +11,13 @@ from xlnet.lazy_tensorflow import tf
 from xlnet.modeling.config import XLNetOptions
 from xlnet.scopes import Scope, Scoped
 
-_IS_TO_BE_LOADED = Scoped()
+_ZEROS = Scoped()
 
 
 def initializer(options: XLNetOptions) -> Any:
     """Returns `options.initializer()`. Each backend has random numbers of its own, so JAX takes TensorFlow's."""
-    if _IS_TO_BE_LOADED.get():
-        return "zeros"
+    if zeros := _ZEROS.get():
+        return lambda shape, dtype: zeros(tuple(shape), dtype)
     own = options.initializer()
     if keras.backend.backend() == "tensorflow" or not importlib.util.find_spec("tensorflow"):
         return own
@@ -30,5 +31,5 @@ def initializer(options: XLNetOptions) -> Any:
 
 
 def to_be_loaded() -> Scope:
-    """Leaves the weights that are made in the block at zero. Drawing Base's takes seconds."""
-    return _IS_TO_BE_LOADED.set_to(True)
+    """Leaves the weights that are made in the block at zero, in one array for each shape. Drawing takes seconds."""
+    return _ZEROS.set_to(functools.cache(keras.ops.zeros))

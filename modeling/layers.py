@@ -13,20 +13,32 @@ from xlnet.modeling.initializers import initializer
 
 
 def new_weight(
-    layer: keras.Layer, name: str, shape: tuple[int, ...], options: XLNetOptions
+    layer: keras.Layer, name: str, shape: tuple[int, ...], options: XLNetOptions, dtype: str | None = None
 ) -> keras.Variable:
     """Adds a random weight to `layer`. Keras files store a layer's weights in the order of these calls."""
-    return layer.add_weight(shape=shape, initializer=initializer(options), name=name)
+    return layer.add_weight(shape=shape, initializer=initializer(options), dtype=dtype, name=name)
+
+
+def matrix_dtype(layer: keras.Layer, options: XLNetOptions) -> str | None:
+    """Returns the type of a block's matrices. Frozen ones need no more digits than their matmuls read."""
+    return "bfloat16" if options.lora_rank and layer.compute_dtype == "bfloat16" else None
 
 
 class Dense(keras.Layer):
     """Computes `x @ kernel + bias`."""
 
     def __init__(
-        self, inputs: int, outputs: int, options: XLNetOptions, *, name: str, use_bias: bool = True
+        self,
+        inputs: int,
+        outputs: int,
+        options: XLNetOptions,
+        *,
+        name: str,
+        use_bias: bool = True,
+        kernel_dtype: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self.kernel = new_weight(self, "kernel", (inputs, outputs), options)
+        self.kernel = new_weight(self, "kernel", (inputs, outputs), options, kernel_dtype)
         self.bias = self.add_weight(shape=(outputs,), initializer="zeros", name="bias") if use_bias else None
         self.built = True
 

@@ -11,6 +11,7 @@ import numpy as np
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.lazy import keras
+from xlnet.modeling.checkpoints.lora import FACTOR
 
 log = logging.getLogger(__name__)
 
@@ -55,28 +56,43 @@ def weight_arrays(model: keras.Layer, prefix: str = "") -> Arrays:
 
 def load_weights(
     model: keras.Layer,
-    arrays: Mapping[str, np.ndarray],
+    arrays: Arrays,
     *,
     source: str,
     prefix: str = "",
     may_be_new: Collection[str] = (),
+    has_backbone: bool = False,
 ) -> None:
     """Sets every weight of `model`, or raises InputError and sets none.
 
     Args:
         model: The model to load into.
-        arrays: The stored weights by name. Heads that the model lacks are reported and skipped.
+        arrays: The stored weights by name. Those that are used are taken out of it, so that no weight is held twice.
+            Heads that the model lacks are reported and skipped.
         source: Where they came from, for messages.
         prefix: What comes before the model's own names, such as "backbone/".
         may_be_new: Heads that may be absent, but only completely. They keep their initial weights.
+        has_backbone: Whether that is loaded already.
     """
     variables = named_weights(model, prefix)
+    if has_backbone:
+        variables, arrays = (
+            {name: each[name] for name in each if _head(name) != "backbone"} for each in (variables, arrays)
+        )
     new_heads = set(may_be_new) & set(map(_head, variables)) - set(map(_head, arrays))
-    wanted = {name: variable for name, variable in variables.items() if _head(name) not in new_heads}
+    new_factors = [name for name in variables if FACTOR.fullmatch(name) and name not in arrays]
+    wanted = {
+        name: each
+        for name, each in variables.items()
+        if _head(name) not in new_heads and name not in new_factors
+    }
     unused = [name for name in arrays if name not in variables]
     _check_fit(wanted, arrays, [name for name in unused if _head(name) == "backbone"], source)
     for name, variable in wanted.items():
-        variable.assign(arrays[name])
+        variable.assign(arrays.pop(name))
+    for name in new_factors:
+        if name.endswith("b"):  # so that they add nothing
+            variables[name].assign(np.zeros(variables[name].shape, "float32"))
     report = f"Loaded {len(wanted)} weights from {source}."
     if new_heads:
         report += f" New: {', '.join(sorted(new_heads))}."

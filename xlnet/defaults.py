@@ -1,11 +1,13 @@
 """The rules for settings that are left out. docs/results.md compares them with values that were set by hand."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from xlnet.modeling.config import XLNetConfig
 
 EPOCHS, FEWEST_STEPS = 3, 400
+LORA_RATE_FACTOR = 10
 BATCH_SIZES = (32, 16, 8)
 SHORTEST_LENGTH, LONGEST_LENGTH = 128, 512
 TOKENS_TO_SCORE = 16_384  # in a batch of evaluation or prediction, on all devices
@@ -32,10 +34,13 @@ PAPER_RECIPE = {  # Table 7
 FEWEST_PRETRAINING_STEPS = 1000
 
 
-def trained_model_rate(config: XLNetConfig) -> float:
+def trained_model_rate(config: XLNetConfig, settings: Mapping[str, Any]) -> float:
     """Returns a rate for a model that is trained further: from 1e-3 for 3 layers of 128 to 2e-5 for Base."""
     rate = 1e-3 * (3 * 128 / (config.n_layer * config.d_model)) ** 1.2
-    return float(f"{min(max(rate, 2e-5), 2e-3):.0e}")
+    factor = (
+        LORA_RATE_FACTOR if any(value for name, value in settings.items() if name.startswith("lora_")) else 1
+    )
+    return float(f"{min(factor * max(rate, 2e-5), 2e-3):.0e}")
 
 
 def batch_size(examples: int, replicas: int) -> int:

@@ -291,6 +291,8 @@ class Estimator(Generic[AnyTask]):
 
     def _resume_or_start(self, checkpoints: Checkpoints) -> tuple[int, reporting.Interval]:
         self._is_as_drawn = False
+        if self._has_run_to_resume() and not all(weight.is_saved for weight in self._weights.values()):
+            self.task.warm_start(for_training=True)
         if not self._is_to_overwrite and (restored := checkpoints.restore()):
             step, metadata = restored
             log.info("Resuming from step %d.", step)

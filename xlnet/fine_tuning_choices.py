@@ -35,7 +35,7 @@ class FineTuningChoices(Choices):
         if self.lacks("learning_rate"):
             if "train_steps" not in self.given:
                 self.choose(train_batch_size=defaults.batch_size(size, engine.replicas))
-            self.choose(learning_rate=defaults.trained_model_rate(architecture), warmup_ratio=0.1)
+            self.choose(learning_rate=defaults.trained_model_rate(architecture, self.given), warmup_ratio=0.1)
         batch_size = self.train_batch_size(run)
         self.choose(**defaults.duration(size / batch_size, task.epochs_factor))
         self.show()

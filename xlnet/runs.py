@@ -82,9 +82,9 @@ def starting_model(given: Settings, steps: Steps, *, has_sizes: bool) -> StoredM
             if not (is_resumed and _began_from(folder, given["init_checkpoint"])):
                 raise
             log.info("Resuming without `init_checkpoint`: %s", error)
-            return open_model(folder)
+            return open_model(folder).base()
     if steps.train:
-        return open_model(folder) if is_resumed and not has_sizes else None
+        return open_model(folder).base() if is_resumed and not has_sizes else None
     if folder and files.is_folder(folder):
         return open_model(folder)
     place = f"`model_dir={folder}` does not exist" if folder else "no model was named"

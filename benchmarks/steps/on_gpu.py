@@ -1,6 +1,6 @@
 """`make bench-gpu`: the JAX engine's whole training step beside transformers on PyTorch, on one GPU.
 
-It needs JAX, Keras, PyTorch and transformers, and installs nothing. Each contestant has the device to itself, in a
+It needs JAX, Keras, PyTorch, transformers and PEFT, and installs nothing. Each contestant has the device to itself, in a
 process of its own, for a part of the time that is left or until its first result. Both compilers keep caches, so a
 second run gets further.
 """
@@ -19,7 +19,7 @@ from typing import Any
 
 from runners import HERE, QUIET
 from sweep import OUT_OF_TIME
-from workloads import WORKLOADS, Workload
+from workloads import LORA, WORKLOADS, Workload
 
 SECONDS, SECONDS_TO_CHECK = 570, 90
 # In their order, with their parts of the time. The plain peer needs no compiler, so it finds where the others begin.
@@ -94,14 +94,16 @@ def main() -> None:
     if not out:
         raise SystemExit(f"The check against the release did not finish.\n{err[-2000:]}")
     print(out, flush=True)
-    workloads = {name: WORKLOADS[name] for name in ("pretrain-base", "finetune-base")}
+    workloads = {name: WORKLOADS[name] for name in ("pretrain-base", "finetune-base")} | {
+        "finetune-base with LoRA": LORA
+    }
     if is_small := options.small or "JAX's CPU" in out:
         print("The models are small, so these figures show only that the benchmark works.\n")
         workloads = {
-            f"{workload.kind}, small": dataclasses.replace(
+            f"{name.replace('-base', '')}, small": dataclasses.replace(
                 workload, **SMALL, **SMALL_PRETRAINING if workload.mem_len else {}
             )
-            for workload in workloads.values()
+            for name, workload in workloads.items()
         }
     cells = list(itertools.product(("bfloat16", "float32"), workloads))
     parts_left, has_failed = len(cells) * sum(CONTESTANTS.values()), status != 0

@@ -16,7 +16,9 @@ def training_step(workload: Workload, run: "xlnet.RunConfig") -> Callable[[], ob
     from xlnet.training.train_step import TrainStep
 
     config = xlnet.XLNetConfig(n_token=VOCABULARY, **workload.sizes)
-    setup = ModelSetup(config, xlnet.XLNetOptions(dropatt=DROPOUT, **workload.options))
+    setup = ModelSetup(
+        config, xlnet.XLNetOptions(dropatt=DROPOUT, lora_rank=workload.lora_rank or None, **workload.options)
+    )
     if workload.kind == "pretrain":
         task = pretraining.Task(config, None)
         task.setup = setup

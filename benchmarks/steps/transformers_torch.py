@@ -21,6 +21,16 @@ def make_step(
     device = torch.get_default_device()
     config = transformers.XLNetConfig(vocab_size=VOCABULARY, **workload.options, **workload.sizes)
     model = MODELS[workload.kind](config).train(workload.kind in ("pretrain", "finetune"))
+    if workload.lora_rank:
+        import peft
+
+        modules = {
+            "target_modules": ["layer_1", "layer_2"],
+            "modules_to_save": ["sequence_summary", "logits_proj"],
+        }
+        peft.get_peft_model(
+            model, peft.LoraConfig(r=workload.lora_rank, lora_alpha=32, **modules)
+        )  # in place
     autocast = torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
     for layer in model.base_model.layer if compiled and by_layer else ():
         layer.compile()

@@ -28,6 +28,7 @@ class Workload:
     mem_len: int = 0
     targets: int = 0
     new_tokens: int = 0
+    lora_rank: int = 0  # of updates to the feed-forward matrices
     layers: int = 12
     width: int = 768
     head_size: int = 64
@@ -113,6 +114,7 @@ WORKLOADS = {
     "generate-1": Workload(kind="generate", batch=1, seq_len=128, new_tokens=128),
     "generate-8": Workload(kind="generate", batch=8, seq_len=128, new_tokens=128),
 }
+LORA = dataclasses.replace(WORKLOADS["finetune-base"], lora_rank=8)
 
 
 def serve(make_step: Callable[[Workload, str, bool], Callable[[], object]]) -> None:

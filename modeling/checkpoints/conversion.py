@@ -12,6 +12,7 @@ from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import heads, native, release
 from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
+from xlnet.modeling.checkpoints.huggingface import peft
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.weights import load_weights
 
@@ -19,10 +20,11 @@ WRITERS = {
     "xlnet": native.write_model,
     "release": release.write_model,
     "huggingface": hf_folder.write_model,
+    "peft": peft.write_adapter,
 }
-_OBSTACLES = {"release": release.obstacles, "huggingface": hf_folder.obstacles}
+_OBSTACLES = {"release": release.obstacles, "huggingface": hf_folder.obstacles, "peft": hf_folder.obstacles}
 _MODEL_FILE = re.compile(
-    r"(xlnet_|tokenizer_)?config\.json|(tokenizer|added_tokens)\.json|spiece\.model|.*\.safetensors|.*\.ckpt.*\.index"
+    r"(xlnet_|tokenizer_|adapter_|model_)?config\.json|(tokenizer|added_tokens)\.json|spiece\.model|.*\.safetensors|.*\.ckpt.*\.index"
     r"|(xlnet_model\.ckpt|tf_model|pytorch_model).*"
 )
 
@@ -61,7 +63,10 @@ def convert(
                 f"{stored.path} would give other outputs there: {'; '.join(obstacles)}. "
                 "Set `inexact` to write it all the same, for instance to train it further."
             )
-        WRITERS[to](output, description, weights)
+        if to == "peft":
+            WRITERS[to](output, description, weights | stored.read_factors())
+        else:
+            WRITERS[to](output, dataclasses.replace(description, lora=None), weights)
 
 
 def check_output(output: str) -> None:

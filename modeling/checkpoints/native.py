@@ -5,12 +5,14 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import ml_dtypes
 import msgspec
 import numpy as np
 
 from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
+from xlnet.modeling.checkpoints.lora import FACTORS_FILE, Lora, factors_in, merged
 from xlnet.modeling.config import XLNetConfig
 from xlnet.symbols import VOCABULARY_FILE, WEIGHTS_FILE
 
@@ -18,6 +20,8 @@ FORMAT = "xlnet-tf2"
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 NOTES_KEY = "xlnet_tf2"  # in another format's config, the metadata that it has no keys for
+
+_FLOATS = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16, "F64": np.float64}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,7 @@ class ModelDescription:
     task: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a `kind`, and what that task stores
     step: int | None = None  # the run's step that the weights are from
     last_step: int | None = None  # where the run ended, if that was later
+    lora: Lora | None = None
 
 
 AddedTokens = dict[Annotated[str, msgspec.Meta(min_length=1)], Annotated[int, msgspec.Meta(ge=0)]]
@@ -47,6 +52,13 @@ class _Metadata(msgspec.Struct):
     task: dict
     step: int | None = None
     last_step: int | None = None
+    lora: Lora | None = None
+
+
+class _StoredTensor(msgspec.Struct):
+    dtype: str
+    shape: list[Annotated[int, msgspec.Meta(ge=0)]]
+    data_offsets: tuple[Annotated[int, msgspec.Meta(ge=0)], int]
 
 
 def write_description(folder: str, description: ModelDescription) -> None:
@@ -67,8 +79,10 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
     path = os.path.join(folder, WEIGHTS_FILE)
     # The old weights go before the description changes and the new come after, so a kill can't mix them.
     with files.staged(path) as partial:
-        _write_safetensors(partial, weights)
+        _write_safetensors(partial, merged(weights, description.lora.alpha) if description.lora else weights)
         files.remove(path)
+        if description.lora:
+            write_safetensors(os.path.join(folder, FACTORS_FILE), factors_in(weights))
         write_description(folder, description)
 
 
@@ -83,6 +97,7 @@ def parse_description(content: Mapping[str, Any], path: str) -> ModelDescription
         metadata.task,
         metadata.step,
         metadata.last_step,
+        metadata.lora,
     )
 
 
@@ -107,6 +122,7 @@ def _metadata(description: ModelDescription) -> dict[str, Any]:
         "task": description.task,
         "step": description.step,
         **({"last_step": description.last_step} if description.last_step else {}),
+        **({"lora": msgspec.to_builtins(description.lora)} if description.lora else {}),
     }
 
 
@@ -122,26 +138,39 @@ def has_own_config(folder: str) -> bool:
 
 
 def read_safetensors(path: str) -> Arrays:
-    """Reads a safetensors file, with every kind of float converted to float32."""
-    import ml_dtypes
-    import safetensors
+    """Reads one array at a time, as float32. The library would hold a second copy of them all."""
+    size = files.size_of(path)
 
-    floats = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16, "F64": np.float64}
+    def read() -> Arrays:
+        with files.open_file(path, "rb") as file:
+            start = 8 + int.from_bytes(file.read(8), "little")
+            if start > min(size, files.MAX_JSON_BYTES):
+                raise ValueError("its header is cut short")
+            header = msgspec.json.decode(file.read(start - 8), type=dict[str, msgspec.Raw])
+            # position_ids is no weight, but a range that transformers saves with BERT.
+            names = [name for name in header if not name.endswith(("__metadata__", "position_ids"))]
+            tensors = {name: msgspec.json.decode(header[name], type=_StoredTensor) for name in names}
+            arrays, done = {}, 0
+            for name, tensor in sorted(tensors.items(), key=lambda item: item[1].data_offsets):
+                first, end = tensor.data_offsets
+                if tensor.dtype not in _FLOATS:
+                    raise InputError(
+                        f"{path}: {name} is of type {tensor.dtype}. Use a model that isn't quantized."
+                    )
+                if not done <= first <= (done := end) <= size - start:
+                    raise ValueError(f"{name} is out of place")
+                file.seek(start + first)
+                values = np.frombuffer(file.read(end - first), _FLOATS[tensor.dtype])
+                arrays[name] = values.reshape(tensor.shape).astype(np.float32, copy=False)
+            return arrays
+
     try:
-        tensors = safetensors.deserialize(files.read_bytes(path))
-    except safetensors.SafetensorError as error:
+        with files.reading(path):
+            return files.retried(read)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
-    arrays = {}
-    for name, tensor in tensors:
-        if name.endswith("position_ids"):  # no weight, but a range that transformers saves with BERT
-            continue
-        if tensor["dtype"] not in floats:
-            raise InputError(
-                f"{path}: {name} is of type {tensor['dtype']}. Use a model that isn't quantized."
-            )
-        values = np.frombuffer(tensor["data"], floats[tensor["dtype"]])
-        arrays[name] = values.reshape(tensor["shape"]).astype(np.float32, copy=False)
-    return arrays
 
 
 def write_safetensors(path: str, weights: Mapping[str, np.ndarray], **metadata: str) -> None:

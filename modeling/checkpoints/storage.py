@@ -1,5 +1,6 @@
 """Finds a model in any of the forms that a path may name."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from xlnet import files, schemas, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError, MissingError
-from xlnet.modeling.checkpoints import native, release
+from xlnet.modeling.checkpoints import lora, native, release
 from xlnet.modeling.checkpoints.huggingface import adapter
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import download as hf_download
@@ -31,6 +32,7 @@ class StoredModel:
     description: ModelDescription
     read_weights: Callable[[], Arrays]  # under native names
     step: int | None = None
+    read_factors: Callable[[], Arrays] = dict  # those of LoRA, which the weights already include
 
     @property
     def is_onnx(self) -> bool:
@@ -56,6 +58,18 @@ class StoredModel:
                     file.seek(start)
                     digest.update(file.read(_SAMPLE_BYTES))
         return digest.hexdigest()[:12]
+
+    def base(self) -> "StoredModel":
+        """Returns the model that LoRA has adapted, or this one if there was no LoRA."""
+        if not (about := self.description.lora):
+            return self
+        with contextlib.suppress(InputError):
+            if (base := open_model(about.base)).fingerprint() == about.fingerprint:
+                return base
+        raise InputError(
+            f"{self.path} is from a run with LoRA, whose checkpoints need the base model {about.base}. That is gone "
+            "or has changed. Put it back, or name a copy with `init_checkpoint` and let the run finish."
+        )
 
     def require_config(self) -> XLNetConfig:
         """Returns the architecture, or raises InputError if no config file came with the weights."""
@@ -132,7 +146,9 @@ def _open_folder(folder: str) -> StoredModel:
         if max(tf_checkpoints.numbered(folder), default=0) <= (
             description.last_step or description.step or 0
         ):
-            return StoredModel(weights, description, read, description.step)
+            factors = functools.partial(native.read_safetensors, os.path.join(folder, lora.FACTORS_FILE))
+            read_factors = _unless_replaced(weights, factors) if description.lora else dict
+            return StoredModel(weights, description, read, description.step, read_factors)
     if files.exists(graph := os.path.join(folder, ONNX_FILE)) and native.has_own_config(folder):
         description = _describe(folder)
         return StoredModel(graph, description, functools.partial(_refuse_export, folder), description.step)
@@ -171,15 +187,25 @@ def _newest_checkpoint(folder: str) -> str:
 
 
 def _open_checkpoint(prefix: str) -> StoredModel:
-    def read_weights() -> Arrays:
+    def read_own() -> Arrays:
         if not tf_checkpoints.is_native(prefix):
             return release.from_release(tf_checkpoints.read(prefix, release.is_weight))
         arrays = tf_checkpoints.read(prefix, lambda name: name.startswith(tf_checkpoints.WEIGHTS_SCOPE))
         return {name.removeprefix(tf_checkpoints.WEIGHTS_SCOPE): array for name, array in arrays.items()}
 
     number = prefix.rpartition(".ckpt-")[2]
-    read, description = _unless_replaced(f"{prefix}.index", read_weights), _describe(os.path.dirname(prefix))
-    return StoredModel(prefix, description, read, int(number) if number.isdecimal() else description.step)
+    read, description = _unless_replaced(f"{prefix}.index", read_own), _describe(os.path.dirname(prefix))
+    stored = StoredModel(prefix, description, read, int(number) if number.isdecimal() else description.step)
+    if not (about := description.lora):
+        return stored
+
+    def read_merged() -> Arrays:
+        backbone = {
+            name: each for name, each in stored.base().read_weights().items() if name.startswith("backbone/")
+        }
+        return lora.merged(backbone | read(), about.alpha)
+
+    return dataclasses.replace(stored, read_weights=read_merged, read_factors=lambda: lora.factors_in(read()))
 
 
 def _unless_replaced(path: str, read: Callable[[], Arrays]) -> Callable[[], Arrays]:

@@ -18,6 +18,7 @@ from xlnet.modeling.kernels.matmuls import (
     linear_transposed,
     matmul,
     matmul_transposed,
+    plus_low_rank,
     project_keys_last,
 )
 from xlnet.modeling.kernels.tracing import RepeatedLayer

@@ -7,7 +7,7 @@ from keras import ops
 
 from xlnet.modeling import Tensor
 from xlnet.modeling.kernels.hashing import dropout
-from xlnet.modeling.kernels.matmuls import linear, matmul_transposed, with_saved_gradient
+from xlnet.modeling.kernels.matmuls import linear, matmul_transposed, plus_low_rank, with_saved_gradient
 from xlnet.symbols import MASKED_LOGIT
 
 
@@ -43,18 +43,23 @@ def weighted_values(probs: Tensor, value: Tensor, rate: float, seed: Tensor | No
 
 
 def activated_linear(
-    x: Tensor, kernel: Tensor, activation: Callable[[Tensor], Tensor], rate: float, seed: Tensor | None
+    x: Tensor,
+    kernel: Tensor,
+    activation: Callable[[Tensor], Tensor],
+    rate: float,
+    seed: Tensor | None,
+    *factors: Tensor,
 ) -> Tensor:
-    """Returns `dropout(activation(x)) @ kernel`, with the activation in float32.
+    """Returns `dropout(activation(x)) @ kernel`, plus any low-rank update's, with the activation in float32.
 
     The backward pass repeats the activation, which is cheaper than keeping a second [Q, F] array.
     """
 
-    def formula(x: Tensor, kernel: Tensor) -> Tensor:
-        activated = dropout(activation(ops.cast(x, "float32")), rate, seed, "activation")
-        return linear(ops.cast(activated, x.dtype), kernel)
+    def formula(x: Tensor, kernel: Tensor, *factors: Tensor) -> Tensor:
+        activated = ops.cast(dropout(activation(ops.cast(x, "float32")), rate, seed, "activation"), x.dtype)
+        return plus_low_rank(linear(activated, kernel), activated, *factors)
 
-    return (formula if seed is None else keras.remat(formula))(x, kernel)
+    return (formula if seed is None else keras.remat(formula))(x, kernel, *factors)
 
 
 def standardized(x: Tensor, *, epsilon: float) -> Tensor:

@@ -4,6 +4,7 @@ The gradient of `y` in `x @ y` is `x^T @ upstream`. XLA's fast CPU kernels take 
 matmul would run on a slower one, in bfloat16 many times slower. On a CPU we transpose it in memory instead.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -52,13 +53,19 @@ def linear_transposed(x: Tensor, kernel: Tensor) -> Tensor:
     return ops.reshape(flat, (*leading, kernel.shape[0]))
 
 
-def project_keys_last(parts: Sequence[Tensor], kernel: Tensor) -> Tensor:
-    """Returns `einsum("BKD,DNH->BNHK", concatenate(parts, axis=1), kernel)`.
+def plus_low_rank(product: Tensor, x: Tensor, *factors: Tensor) -> Tensor:
+    """Returns `product + x @ a @ b` for the factors a and b, or `product` if there are none."""
+    return product + functools.reduce(linear, factors, x) if factors else product
+
+
+def project_keys_last(parts: Sequence[Tensor], kernel: Tensor, *factors: Tensor) -> Tensor:
+    """Returns `einsum("BKD,DNH->BNHK", concatenate(parts, axis=1), kernel)`, plus any low-rank update's.
 
     With the keys on the last axis, no matmul has to transpose a [Q, K] matrix. The parts are projected one by
     one, so that the backward pass leaves out the memory.
     """
-    return ops.transpose(ops.concatenate([linear(part, kernel) for part in parts], axis=1), (0, 2, 3, 1))
+    projected = [plus_low_rank(linear(part, kernel), part, *factors) for part in parts]
+    return ops.transpose(ops.concatenate(projected, axis=1), (0, 2, 3, 1))
 
 
 def fusion_barrier(x: Tensor) -> Tensor:

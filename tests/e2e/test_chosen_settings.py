@@ -75,7 +75,8 @@ def test_given_values_are_kept_and_bring_no_warm_up(asked, pretrained, tmp_path)
 )
 def test_the_rate_suits_the_model(n_layer, d_model, rate):
     config = XLNetConfig(n_token=9, n_layer=n_layer, d_model=d_model, n_head=1, d_head=8, d_inner=8)
-    assert defaults.trained_model_rate(config) == rate
+    assert defaults.trained_model_rate(config, {}) == rate
+    assert defaults.trained_model_rate(config, {"lora_rank": 8}) == pytest.approx(min(10 * rate, 2e-3))
 
 
 @pytest.mark.parametrize(("words", "length"), [(4, 128), (170, 192), (700, 512)])
@@ -176,7 +177,7 @@ def test_a_run_keeps_what_was_chosen_for_it_when_the_rules_change(
     flags = QUICK | {"init_checkpoint": pretrained, "train_file": table(tmp_path / "a.csv", 4)}
     monkeypatch.setattr(defaults, "FEWEST_STEPS", 2)
     xlnet_command("classifier", model_dir=tmp_path / "model", **flags)
-    monkeypatch.setattr(defaults, "trained_model_rate", lambda config: 0.5)
+    monkeypatch.setattr(defaults, "trained_model_rate", lambda *_: 0.5)
     log = xlnet_command("classifier", model_dir=tmp_path / "model", train_steps=3, **flags).err
     assert "learning_rate=0.002" in log
     assert "Resuming from step 2" in log

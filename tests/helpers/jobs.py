@@ -10,6 +10,7 @@ from tests.helpers.race_files import write_race
 from tests.helpers.squad_files import write_json_lines, write_squad
 from tests.helpers.tagged_files import write_conll
 from tests.helpers.teachers import write_corpus, write_teacher
+from xlnet.modeling.config import LORA_TARGETS
 
 COMMANDS = ("pretrain", "classifier", "squad", "race", "tagger")
 FAST = {"flagfile": "recipes/pretraining/fast.flags", "adam_epsilon": 1e-2}
@@ -51,6 +52,7 @@ TASKS = {
             "class_weight": "1,2",
         },
     ),
+    "lora": ("classifier", lambda folder: {"lora_rank": 2, "lora_targets": ",".join(LORA_TARGETS)}),
     "squad": ("squad", lambda folder: {}),
     "race": ("race", lambda folder: {}),
     "tagging": ("tagger", lambda folder: {}),

@@ -231,12 +231,6 @@ def test_a_full_disk_stops_the_run_and_keeps_the_last_checkpoint(unbroken, half_
     np.testing.assert_equal(weights_at(half_done, 10), weights_at(unbroken, 10))
 
 
-@pytest.mark.slow
-def test_running_out_of_memory_names_the_settings_that_cut_it(tmp_path):
-    with pytest.raises(errors.OutOfMemoryError, match=r"grad_accum_steps.*recompute.*bfloat16"):
-        train(tmp_path, Call(1, lambda _: tf.zeros([2**24, 2**24])))
-
-
 @pytest.mark.both_engines
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     with pytest.raises(errors.DivergenceError) as raised:

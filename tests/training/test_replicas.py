@@ -17,7 +17,7 @@ from xlnet import main, tf_checkpoints
 pytestmark = pytest.mark.slow
 
 # Adam divides by a gradient's own size, which would magnify the rounding in gradients near zero.
-STEADY = {"adam_epsilon": 1e-2, "eval_batch_size": 8, "save_steps": 5}
+STEADY = {"adam_epsilon": 1e-2, "eval_batch_size": 8, "save_steps": 5, "dropout": 0.1, "dropatt": 0.1}
 BATCH = 8
 
 
@@ -123,7 +123,7 @@ def test_two_worker_processes_reach_the_same_weights_and_only_the_chief_writes(b
 
 
 @pytest.mark.eager
-def test_each_replica_and_micro_batch_draws_its_own_dropout(baselines, tmp_path):
+def test_each_example_has_its_own_dropout_on_any_replica_and_in_any_micro_batch(baselines, tmp_path):
     flags, _ = baselines("pretrain")
     run("pretrain", flags, tmp_path, 2, grad_accum_steps=2, dropout=0.5, train_steps=1, do_eval=False)
     dropped = tf_checkpoints.read(f"{tmp_path}/model.ckpt-1")["state/memory_0"] == 0

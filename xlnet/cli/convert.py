@@ -13,7 +13,8 @@ from xlnet.modeling.config import SUMMARY_TYPES
 log = logging.getLogger(__name__)
 
 DESCRIPTION = """
-Writes a model, with its heads and vocabulary, in the native format, the 2019 release's or Hugging Face's.
+Writes a model, with its heads and vocabulary, in the native format, the 2019 release's or Hugging Face's, or as a
+PEFT adapter.
 
   xlnet convert --input=my_model --output=for_transformers --to=huggingface
 """

@@ -38,7 +38,7 @@ def _choose_recipe(
     given = choices.settings
     is_fast = given["optimizer"] == "muon" if "optimizer" in given else defaults.suits_fast_recipe(config)
     if is_trained:
-        choices.choose(learning_rate=defaults.trained_model_rate(config))
+        choices.choose(learning_rate=defaults.trained_model_rate(config, given))
     if is_trained or not is_fast:
         choices.choose(**defaults.PAPER_RECIPE)
         if not knows_memory:

@@ -13,9 +13,7 @@ OVERRIDE_FLAGS = (
     ),
     *flags_of(XLNetConfig, "clamp_len"),
 )
-OPTION_FLAGS = flags_of(
-    XLNetOptions, "dropout", "dropatt", "activation_dropout", "recompute", "init", "init_std", "init_range"
-)
+OPTION_FLAGS = tuple(flag for flag in flags_of(XLNetOptions) if flag.name != "mem_len")
 MODEL_FLAGS = (*flags_of(FineTuningConfig, "init_checkpoint"), *OVERRIDE_FLAGS, *OPTION_FLAGS)
 TRAINING_FLAGS = (
     *flags_of(RunConfig, "model_dir", "overwrite_model_dir"),

@@ -69,7 +69,7 @@ def allowed_bytes() -> int:
     """Returns what the process has and what is free besides, or its container's limit if that is less."""
     limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
     unlimited = psutil.Process().memory_info().rss + psutil.virtual_memory().available
-    return min([unlimited, *(int(each) for each in limits if each.isdecimal())])
+    return min([physical_bytes(), unlimited, *(int(each) for each in limits if each.isdecimal())])
 
 
 def program_bytes(weights: int) -> int:

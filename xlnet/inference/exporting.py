@@ -15,9 +15,9 @@ from xlnet.inference.embedding import Recipe, own_recipe
 from xlnet.inference.keras_runner import KerasRunner
 from xlnet.inference.runner import ExportConfig, InferenceConfig
 from xlnet.inference.staging import check_destination
+from xlnet.modeling.checkpoints import lora
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetOptions
-from xlnet.modeling.weights import weight_arrays
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.entry import has_one_head
 from xlnet.tasks.finetuning import FineTuningTask
@@ -26,7 +26,7 @@ from xlnet.tasks.setup import ModelSetup
 
 def export_task(task: XLNetTask, folder: str, step: int | None, config: ExportConfig) -> None:
     """Exports a copy of a task's present model, free of its devices, precision and memory."""
-    weights = weight_arrays(task.model)
+    weights = lora.merged(task.arrays(), task.setup.options.lora_alpha or 0)
     stored = StoredModel("the Estimator", task.setup.describe(task.describe(), step), lambda: weights, step)
     setup = dataclasses.replace(task.setup, options=XLNetOptions(), start=stored)
     served = copy.copy(task) if isinstance(task, FineTuningTask) else None

@@ -1,11 +1,12 @@
 """Runs a stored model with Keras's engine: one backbone, with heads and graphs that are built on first use."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import keras
@@ -86,7 +87,7 @@ class KerasRunner(Runner):
 
     def _read_weights(self) -> Arrays:
         with self.lock:
-            return self._arrays | (weight_arrays(self._backbone, "backbone/") if self._backbone else {})
+            return weight_arrays(self.backbone, "backbone/") | self._arrays
 
     @property
     def objective(self) -> str:
@@ -97,30 +98,29 @@ class KerasRunner(Runner):
     @property
     def backbone(self) -> XLNet:
         with self.lock:
-            return self._backbone or self.with_heads(
-                lambda backbone: backbone, self.stored.read_weights(), "backbone/"
-            )
+            if not self._backbone:
+                with self._building():
+                    backbone = XLNet(self.config, dataclasses.replace(self.setup.options, mem_len=0))
+                load_weights(backbone, self._arrays, source=self.stored.path, prefix="backbone/")
+                self._backbone = backbone
+            return self._backbone
 
     @functools.cached_property
     def language_model(self) -> Any:
         return self.with_heads(LANGUAGE_MODELS[self.objective], self.stored.read_weights())
 
-    def with_heads(
-        self, build_model: Callable[[XLNet], keras.Model], weights: Arrays, prefix: str = ""
-    ) -> Any:
-        """Returns the model that `build_model` makes of the shared backbone, with `weights` loaded."""
-        with self.lock:
-            with _BUILDING, to_be_loaded(), dtype_policy_scope(DTYPE_POLICIES[self.settings.precision]):
-                backbone = self._backbone or XLNet(
-                    self.config, dataclasses.replace(self.setup.options, mem_len=0)
-                )
-                model = build_model(backbone)
-            load_weights(model, weights, source=self.stored.path, prefix=prefix)
-            self._backbone = backbone
-            self._arrays = {
-                name: each for name, each in self._arrays.items() if not name.startswith("backbone/")
-            }
-            return model
+    def with_heads(self, build_model: Callable[[XLNet], keras.Model], weights: Arrays) -> Any:
+        """Returns the model that `build_model` makes of the shared backbone, with the heads of `weights`."""
+        backbone = self.backbone
+        with self._building():
+            model = build_model(backbone)
+        load_weights(model, weights, source=self.stored.path, has_backbone=True)
+        return model
+
+    @contextlib.contextmanager
+    def _building(self) -> Iterator[None]:
+        with _BUILDING, to_be_loaded(), dtype_policy_scope(DTYPE_POLICIES[self.settings.precision]):
+            yield
 
     def compiled(
         self, key: Hashable, model: keras.Model, function: Callable[[Tensors], Tensors]

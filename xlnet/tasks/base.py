@@ -5,18 +5,21 @@ from __future__ import annotations
 import abc
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import os
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.data_utils.tokenizer import pieces_of
 from xlnet.errors import DivergenceError, InputError, MissingError
 from xlnet.lazy import keras
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import lora, native
 from xlnet.modeling.checkpoints.storage import StoredModel, read_model
 from xlnet.modeling.weights import load_weights, named_weights, weight_arrays
 from xlnet.tasks.setup import ModelSetup
@@ -51,6 +54,7 @@ class XLNetTask(Task):
         from xlnet.modeling.backbone import XLNet
         from xlnet.modeling.layers import dtype_policy_scope
 
+        has_lora = bool(self.setup.options.lora_rank)
         with dtype_policy_scope(dtype_policy):
             self.model = self.build_model(XLNet(self.setup.config, self.setup.options))
         # As in the release, LayerNorm and biases don't decay, though the three attention biases do.
@@ -58,7 +62,9 @@ class XLNetTask(Task):
             name: Weight(
                 each,
                 decays=not name.endswith(("bias", "gamma", "beta")),
-                frozen=not each.trainable,
+                frozen=not each.trainable
+                or (has_lora and name.startswith("lm/")),  # it is tied to the embedding
+                is_saved=not (has_lora and name.startswith("backbone/")) or bool(lora.FACTOR.fullmatch(name)),
                 is_hidden_matrix=bool(_HIDDEN_MATRIX.fullmatch(name)),
             )
             for name, each in named_weights(self.model).items()
@@ -77,6 +83,8 @@ class XLNetTask(Task):
 
     def warm_start(self, *, for_training: bool) -> int:
         if not self.setup.start:
+            if for_training and self.setup.options.lora_rank:
+                raise InputError("LoRA adapts a trained model. Name one with `init_checkpoint`.")
             return super().warm_start(for_training=for_training)
         return self.load_stored(self.setup.start, for_training=for_training)
 
@@ -88,6 +96,16 @@ class XLNetTask(Task):
     def load_stored(self, stored: StoredModel, *, for_training: bool) -> int:
         heads = {name.partition("/")[0] for name in named_weights(self.model)} - _PRETRAINED_PARTS
         weights = self.stored_weights(stored, for_training=for_training)
+        ours, theirs = self._lora, stored.description.lora
+        if (
+            ours
+            and theirs
+            and not for_training
+            and (ours.alpha, ours.fingerprint) == (theirs.alpha, theirs.fingerprint)
+        ):
+            factors = stored.read_factors()  # kept apart, since this model may be saved again
+            if factors.keys() == lora.factors_in(self.weights).keys():
+                weights = lora.merged(weights | factors, -ours.alpha) | factors
         load_weights(self.model, weights, source=stored.path, may_be_new=heads if for_training else ())
         return stored.step or 0
 
@@ -107,18 +125,39 @@ class XLNetTask(Task):
 
     def check_weights(self, step: int) -> None:
         for name, weight in self.weights.items():
-            if not (size := max(-(values := weight.variable.numpy()).min(), values.max())) < _LARGEST_WEIGHT:
+            size = 0 if weight.frozen else max(-(values := weight.variable.numpy()).min(), values.max())
+            if not size < _LARGEST_WEIGHT:
                 raise DivergenceError(
                     f"{name} has reached {size:.3g} at step {step}, where the outputs overflow, so the run has stopped "
                     "without saving. Lower `learning_rate`, and set `allow_changed_settings` to resume."
                 )
 
     def save(self, folder: str, step: int | None, *, last_step: int | None = None) -> None:
-        description = dataclasses.replace(self.setup.describe(self.describe(), step), last_step=last_step)
+        description = dataclasses.replace(
+            self.setup.describe(self.describe(), step), last_step=last_step, lora=self._lora
+        )
         if step is None:
             native.write_description(folder, description)
         else:
-            native.write_model(folder, description, weight_arrays(self.model))
+            native.write_model(folder, description, self.arrays())
+
+    def arrays(self) -> Arrays:
+        """Returns the weights in float32. Those that are held in bfloat16 get their digits back from the base model."""
+        arrays, exact = weight_arrays(self.model), {}
+        if rounded := {name: array for name, array in arrays.items() if array.dtype.name == "bfloat16"}:
+            with contextlib.suppress(MissingError):
+                exact = self.setup.start.read_weights() if self.setup.start else {}
+        for name, array in rounded.items():
+            own = exact.pop(name, array).astype("float32")
+            arrays[name] = np.where(own.astype(array.dtype) == array, own, array.astype("float32"))
+        return arrays
+
+    @functools.cached_property
+    def _lora(self) -> lora.Lora | None:
+        if not (start := self.setup.start) or not (alpha := self.setup.options.lora_alpha):
+            return None
+        path = start.path if files.is_remote(start.path) else os.path.abspath(start.path)
+        return lora.Lora(alpha, path, start.fingerprint())
 
 
 def check_model_dir(folder: str) -> None:

@@ -281,7 +281,7 @@ class FineTuningTask(XLNetTask, Settings):
         in_layer = _LAYER.match(name)
         layer = int(in_layer[1]) if in_layer else -1
         scale = self.lr_layer_decay_rate ** (self.setup.config.n_layer - 1 - layer)
-        weight = dataclasses.replace(weight, frozen=self.freeze_layers > max(layer, 0))
+        weight = dataclasses.replace(weight, frozen=weight.frozen or self.freeze_layers > max(layer, 0))
         if self.layer_decay_mode == "rate":
             return dataclasses.replace(weight, rate_scale=scale)
         if in_layer and not _OUTSIDE_THE_RELEASES_LAYERS.search(name):

@@ -11,6 +11,7 @@ from typing import Any
 from xlnet import files
 from xlnet.engines.base import Engine
 from xlnet.errors import InputError
+from xlnet.symbols import WEIGHTS_FILE
 from xlnet.training.reporting import RESULTS_FILE
 from xlnet.training.task import Task
 
@@ -97,7 +98,7 @@ def _digest(value: Any) -> str:
 def _move(source: str, folder: str) -> None:
     # The weights are written last, so a folder that has them is complete.
     for name in files.listdir(source):
-        if name.endswith((".safetensors", ".index")):
+        if name == WEIGHTS_FILE or name.endswith(".index"):
             files.publish(source, folder, last=name)
     if files.exists(source):
         files.remove_folder(source)

@@ -46,7 +46,9 @@ class Checkpoints:
     def of(cls, train_step: TrainStep, batches: Batches) -> "Checkpoints":
         task, run = train_step.task, train_step.run
         variables = {
-            tf_checkpoints.WEIGHTS_SCOPE + name: each.variable for name, each in task.weights.items()
+            tf_checkpoints.WEIGHTS_SCOPE + name: each.variable
+            for name, each in task.weights.items()
+            if each.is_saved
         }
         # Users' checkpoints hold these names, and a name that one lacks goes unchecked.
         settings = task.settings() | dataclasses.asdict(train_step.optimizer.config)
@@ -150,6 +152,15 @@ class Checkpoints:
 
     def _compare_settings(self, saved: Mapping[str, Any], step: int) -> None:
         start = self.settings.get("init_checkpoint")
+        if (
+            saved.get("lora_rank")
+            and self.settings.get("lora_rank")
+            and saved[START] != self.settings.get(START)
+        ):
+            raise InputError(
+                f"{self.folder} holds a run with LoRA on {saved['init_checkpoint']}, and {start} is another base "
+                "model. Name the same one with `init_checkpoint`, or choose another `model_dir`."
+            )
         # The starting model is gone, or the run's own stands in for it.
         if start and (START not in self.settings or os.path.dirname(start) == self.folder.rstrip("/")):
             self.settings = {name: value for name, value in self.settings.items() if name != START}

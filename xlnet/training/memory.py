@@ -151,7 +151,7 @@ class Budget:
     def _too_little(self, what: str, arrays: float) -> OutOfMemoryError:
         source = "`max_memory` allows" if self.run.max_memory else f"the {self.engine.kind} has"
         return OutOfMemoryError(
-            f"{what} {self.needed(arrays) / 1e9:.1f} GB, and {source} {self.total / 1e9:.1f}. Give it that much, or "
+            f"{what} {self.needed(arrays) / 1e9:.3g} GB, and {source} {self.total / 1e9:.3g}. Give it that much, or "
             "need less: with `lora_rank=8`, `precision=bfloat16`, a lower `max_seq_length`, `shard_state` on several "
             "devices, or by leaving out `grad_accum_steps` and `recompute`."
         )

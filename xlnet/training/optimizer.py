@@ -88,6 +88,7 @@ class Weight:
     gradient_scale: float = 1.0
     rate_scale: float = 1.0
     frozen: bool = False
+    is_saved: bool = True  # if not, a resumed run takes it from the starting model again
     is_lookup_table: bool = False  # used only through lookups, which `Task.measuring_lookups` covers
     is_hidden_matrix: bool = False  # maps one hidden state to another, so Muon may update it
 

@@ -10,9 +10,7 @@ from xlnet.errors import InputError
 from xlnet.training.checkpoints import newest_metadata
 from xlnet.training.reporting import METRICS_FILE
 
-_MODEL = (
-    r"config\.json|spiece\.model|weights\.safetensors|model\.ckpt-\d+\.(index|data-\d+-of-\d+)(\.damaged)?"
-)
+_MODEL = r"config\.json|spiece\.model|(weights|lora)\.safetensors|model\.ckpt-\d+\.(index|data-\d+-of-\d+)(\.damaged)?"
 _REPORTS = r"metrics\.jsonl|eval_results\.json|mistakes\.tsv|score_to_beat\.json|events\.out\.tfevents\..*"
 _WRITTEN = rf"((|next_|previous_)best/|eval/)?({_MODEL}|{_REPORTS})(\.\w+\.partial)?"
 _SUBFOLDERS = re.compile(r"(|next_|previous_)best|eval|predictions(/\w+)?")

@@ -26,7 +26,16 @@ if TYPE_CHECKING:
     from xlnet.modeling.backbone import XLNet
     from xlnet.modeling.language_model import LanguageModel
 
-_OPTIONS = ("dropout", "dropatt", "activation_dropout", "recompute", "init", "init_std", "init_range")
+_OPTIONS: tuple[str, ...] = (
+    "dropout",
+    "dropatt",
+    "activation_dropout",
+    "recompute",
+    "init",
+    "init_std",
+    "init_range",
+)
+_OPTIONS += ("lora_rank", "lora_alpha", "lora_targets")
 
 
 class PretrainingTask(XLNetTask):
@@ -39,8 +48,8 @@ class PretrainingTask(XLNetTask):
         objective: "permutation", "denoising" or "autoregressive": the paper's equation 5, 2 or 1.
         next_sentence: Whether to also predict if B continues A.
         init_embeddings: Whether a new model starts from which tokens are neighbours in the training records.
-        **options: Any of dropout and dropatt, which are 0 here, activation_dropout, recompute, init, init_std
-            and init_range, as the flags of these names.
+        **options: Any of dropout and dropatt, which are 0 here, activation_dropout, recompute, init, init_std,
+            init_range and, for a stored model, lora_rank, lora_alpha and lora_targets, as the flags of these names.
     """
 
     kind = "pretraining"
