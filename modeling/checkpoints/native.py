@@ -5,7 +5,6 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-import ml_dtypes
 import msgspec
 import numpy as np
 
@@ -21,7 +20,7 @@ FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
 NOTES_KEY = "xlnet_tf2"  # in another format's config, the metadata that it has no keys for
 
-_FLOATS = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16, "F64": np.float64}
+_FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16", "F64": "float64"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +138,8 @@ def has_own_config(folder: str) -> bool:
 
 def read_safetensors(path: str) -> Arrays:
     """Reads one array at a time, as float32. The library would hold a second copy of them all."""
+    import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
+
     size = files.size_of(path)
 
     def read() -> Arrays:

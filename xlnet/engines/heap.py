@@ -4,12 +4,13 @@ import contextlib
 import ctypes
 import functools
 import mmap
+import os
 import platform
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
+from xlnet.lazy import required
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # the parameters of mallopt
@@ -62,12 +63,13 @@ def keep_large_buffers() -> None:
 
 
 def physical_bytes() -> int:
-    return psutil.virtual_memory().total
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
 
 
 def allowed_bytes() -> int:
     """Returns what the process has and what is free besides, or its container's limit if that is less."""
     limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
+    psutil = required("psutil", extra="")
     unlimited = psutil.Process().memory_info().rss + psutil.virtual_memory().available
     return min([physical_bytes(), unlimited, *(int(each) for each in limits if each.isdecimal())])
 
@@ -75,7 +77,7 @@ def allowed_bytes() -> int:
 def program_bytes(weights: int) -> int:
     """Returns what the process needs beside a model's arrays. Later calls would count what steps have freed."""
     if not _resident_at_first:
-        _resident_at_first.append(max(psutil.Process().memory_info().rss - weights, 0))
+        _resident_at_first.append(max(required("psutil", extra="").Process().memory_info().rss - weights, 0))
     return _resident_at_first[0] + _COMPILER_BYTES
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
 import numpy as np
 
 from xlnet.engines import heap
