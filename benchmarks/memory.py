@@ -7,12 +7,14 @@ python benchmarks/memory.py squad     # Large in 15 GB
 
 import argparse
 import dataclasses
+import functools
 import json
 import os
 import random
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 LENGTH, CARDS = 512, (8, 16, 40)
@@ -59,7 +61,8 @@ def counted_gb(preset: str, sequences: int, **options: object) -> float:
 def table() -> None:
     for preset in ("base", "large"):
         for name, options in WAYS.items():
-            low, high = (counted_gb(preset, each, **options) for each in COUNTED)
+            with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # a process keeps its memory
+                low, high = pool.map(functools.partial(counted_gb, preset, **options), COUNTED)
             slope = (high - low) / (COUNTED[1] - COUNTED[0])
             fitting = [max(int(COUNTED[0] + (gb - low) / slope), 0) for gb in CARDS]
             print(

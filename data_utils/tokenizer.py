@@ -18,8 +18,10 @@ import sentencepiece
 from sentencepiece import sentencepiece_model_pb2, sentencepiece_pb2
 
 from xlnet import files
+from xlnet.data_utils.finetuning.packing import pack_inputs, padded_left, truncate_pair
 from xlnet.data_utils.scripts import TextWarnings, without_marks
 from xlnet.errors import InputError
+from xlnet.settings import MAX_INT32, check_range
 from xlnet.symbols import EOP_ID, SYMBOLS, UNK_ID, VOCABULARY_FILE
 
 if TYPE_CHECKING:
@@ -128,8 +130,33 @@ class Tokenizer:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make this tokenizer of its spiece.model."""
+        rare = {name: value for name in ("added_tokens", "parse_symbols") if (value := getattr(self, name))}
+        return {"uncased": self.uncased, "keep_accents": self.keep_accents, **rare}
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **settings_of(self)), (self.model_bytes,)
+        return functools.partial(type(self), **self.settings), (self.model_bytes,)
+
+    def __call__(
+        self, texts: str | Iterable[str | Sequence[str]], *, max_seq_length: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """Returns the backbone's inputs: `token_ids`, `segment_ids` and `padding_mask`, each [texts, T].
+
+        They are padded on the left, so that every text's <cls> is last.
+
+        Args:
+            texts: A string, or a list of strings and pairs of strings.
+            max_seq_length: The most tokens of an input. By default none is cut.
+        """
+        from xlnet.data_utils.io.columns import as_texts  # which imports this file
+
+        rows = enumerate([texts] if isinstance(texts, str) else texts)
+        parts = ([*map(self.encode, as_texts(text, f"input {number}"))] for number, text in rows)
+        if max_seq_length is not None:
+            check_range("max_seq_length", max_seq_length, 5, None)
+        return padded_left([pack_inputs(*truncate_pair(each, max_seq_length or MAX_INT32)) for each in parts])
 
     def encode(self, text: str, *, enough: float = math.inf) -> list[int]:
         """Returns the text's token ids, with no special symbols added. It may stop once it has more than `enough`."""
@@ -323,13 +350,7 @@ class Tokenizer:
 
 def identity_of(tokenizer: Tokenizer) -> list[Any]:
     """Returns all that a tokenizer's ids depend on, as JSON values."""
-    return [tokenizer.sha256, *settings_of(tokenizer).values()]
-
-
-def settings_of(tokenizer: Tokenizer) -> dict[str, Any]:
-    """Returns the arguments that make this tokenizer of its spiece.model."""
-    rare = {name: value for name in ("added_tokens", "parse_symbols") if (value := getattr(tokenizer, name))}
-    return {"uncased": tokenizer.uncased, "keep_accents": tokenizer.keep_accents, **rare}
+    return [tokenizer.sha256, *tokenizer.settings.values()]
 
 
 def pieces_of(model_bytes: bytes) -> list[tuple[str, float]]:

@@ -1,6 +1,7 @@
 """The XLNet backbone: a Transformer-XL with relative segment encodings and a second, query stream."""
 
 import dataclasses
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from xlnet.modeling.config import XLNetConfig, XLNetOptions
 from xlnet.modeling.initializers import initializer
 from xlnet.modeling.layers import dtype_policy_scope
 from xlnet.modeling.streams import AttentionContext
-from xlnet.modeling.weights import load_weights
+from xlnet.modeling.weights import load_weights, weight_arrays
 
 _INTEGER_INPUTS = {"token_ids", "segment_ids", "order", "positions", "summary_position"}
 _INPUTS = _INTEGER_INPUTS | {"padding_mask", "memory", "memory_mask", "continues", "queries"}
@@ -26,7 +27,7 @@ class XLNet(keras.Model):
     """Encodes tokens as hidden states.
 
         backbone = XLNet.from_pretrained("my_model")
-        hidden = backbone({"token_ids": ids, "segment_ids": segments, "padding_mask": mask})["hidden"]
+        hidden = backbone(tokenizer(["A fine film.", "Dull."]))["hidden"]
 
     Inputs, all but the first optional:
         token_ids     [B, T]
@@ -45,6 +46,8 @@ class XLNet(keras.Model):
         summary       [B, D], with `summary_position`
         memory and memory_mask, if `options.mem_len` is set
     """
+
+    _source: Any = None  # the description of the stored model that it was loaded from
 
     def __init__(self, config: XLNetConfig, options: XLNetOptions | None = None, **kwargs: Any) -> None:
         super().__init__(**{"name": "backbone"} | kwargs)
@@ -86,7 +89,32 @@ class XLNet(keras.Model):
         stored = read_model(path)
         backbone = cls(stored.require_config(), options, **kwargs)
         load_weights(backbone, stored.read_weights(), source=stored.path, prefix="backbone/")
+        backbone._source = stored.description
         return backbone
+
+    def save_pretrained(self, folder: str | os.PathLike[str], tokenizer: Any = None) -> None:
+        """Writes a model folder without heads, which `xlnet.load` and every command take. LoRA's updates are merged.
+
+        Args:
+            folder: It may not hold a model yet.
+            tokenizer: An `xlnet.Tokenizer`. By default, that of the model which `from_pretrained` loaded.
+        """
+        from xlnet.modeling.checkpoints import conversion, lora, native
+
+        if tokenizer is not None:
+            description = native.ModelDescription(self.config, tokenizer.model_bytes, tokenizer.settings)
+        elif self._source:
+            description = native.ModelDescription(
+                self.config, self._source.vocabulary, self._source.tokenizer
+            )
+        else:
+            raise InputError("this backbone didn't come from `from_pretrained`, so give its `tokenizer`.")
+        conversion.check_output(folder := os.path.expanduser(folder))
+        weights = {
+            name: each.astype("float32", copy=False)
+            for name, each in weight_arrays(self, "backbone/").items()
+        }
+        native.write_model(folder, description, lora.merged(weights, self.options.lora_alpha or 0))
 
     def enable_lora(
         self, rank: int, *, alpha: float | None = None, targets: Sequence[str] | None = None

@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from xlnet import hooks
+    from xlnet.converting import convert
     from xlnet.data_utils.pretraining.sampler import sample_permutation
     from xlnet.data_utils.tokenizer import Tokenizer
     from xlnet.errors import InputError
@@ -43,6 +44,7 @@ _MODULES = {
     "XLNet": "modeling.backbone",
     "XLNetConfig": "modeling.config",
     "XLNetOptions": "modeling.config",
+    "convert": "converting",
     "expand_example": "modeling.masks",
     "finetune": "fine_tuning",
     "load": "inference.trained_model",

@@ -21,6 +21,8 @@ COMMANDS = {
     "squad": ("run_squad", "Fine-tune, score and use a model that finds answers in paragraphs."),
     "race": ("run_race", "Fine-tune, score and use a model for multiple-choice questions."),
     "tagger": ("cli.tagger", "Fine-tune, score and use a model that gives each word a tag."),
+    "predict": ("cli.predict", "Label a file with a fine-tuned model or its ONNX export."),
+    "evaluate": ("cli.evaluate", "Score a fine-tuned model or its ONNX export."),
     "rank": ("cli.rank", "Train a ranker on frozen vectors, and rerank documents for queries."),
     "embed": ("cli.embed", "Turn texts into vectors."),
     "score": ("cli.score", "Give the log-probability and perplexity of texts."),

@@ -1,6 +1,6 @@
 """`make bench-gpu`: the JAX engine's whole training step beside transformers on PyTorch, on one GPU.
 
-It needs JAX, Keras, PyTorch, transformers and PEFT, and installs nothing. Each contestant has the device to itself, in a
+It needs JAX, Keras, PyTorch, transformers and PEFT, and installs nothing. Each contestant has the device alone, in a
 process of its own, for a part of the time that is left or until its first result. Both compilers keep caches, so a
 second run gets further.
 """

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from xlnet.symbols import CLS_ID, SEGMENT_CLS, SEP_ID
+import numpy as np
+
+from xlnet.symbols import CLS_ID, PAD_ID, SEGMENT_CLS, SEP_ID
 
 LONG_TEXT = ("head", "tail", "head_tail", "memory")
 
@@ -11,6 +13,18 @@ def pack_inputs(*texts: Sequence[int]) -> dict[str, list[int]]:
     token_ids = [token for text in texts for token in (*text, SEP_ID)]
     segment_ids = [segment for segment, text in enumerate(texts) for _ in range(len(text) + 1)]
     return {"token_ids": [*token_ids, CLS_ID], "segment_ids": [*segment_ids, SEGMENT_CLS]}
+
+
+def padded_left(inputs: Sequence[dict[str, list[int]]]) -> dict[str, np.ndarray]:
+    lengths = np.array([len(each["token_ids"]) for each in inputs], int)
+    is_real = np.arange(lengths.max(initial=0))[::-1] < lengths[:, None]
+    batch = {
+        "token_ids": np.full(is_real.shape, PAD_ID, "int32"),
+        "segment_ids": np.zeros(is_real.shape, "int32"),
+    }
+    for name, array in batch.items():
+        array[is_real] = [value for each in inputs for value in each[name]]
+    return batch | {"padding_mask": is_real}
 
 
 def truncate_pair(texts: Sequence[Sequence[int]], max_length: int) -> list[Sequence[int]]:

@@ -1,5 +1,6 @@
 """The one reader of tables: CSV, TSV, JSON, JSON Lines, Parquet, Excel and DataFrames. See docs/tables.md."""
 
+import collections
 import dataclasses
 import itertools
 import logging
@@ -64,6 +65,11 @@ class Table:
     def names(self) -> tuple[str, ...]:
         """The header or, without one, the columns' numbers from 1."""
         return self.header or tuple(str(i + 1) for i in range(self.width))
+
+    def named_rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        if repeated := [name for name, count in collections.Counter(self.names).items() if count > 1]:
+            raise InputError(f"{self.path} has several columns named {repeated[0]!r}. Rename all but one.")
+        return ((line, dict(zip(self.names, cells, strict=True))) for line, cells in self)
 
     def find(self, name: str) -> int | None:
         """Returns the index of the column with this name, in any case and spacing."""

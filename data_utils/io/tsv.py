@@ -25,8 +25,12 @@ def printable(name: str) -> str:
 
 def as_cell(text: str) -> str:
     """Escapes text so that its row stays on one line, and a spreadsheet doesn't take it for a formula."""
+    return printable(without_formula(text))
+
+
+def without_formula(text: str) -> str:
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and as_number(text) is None
-    return "'" + printable(text) if is_formula else printable(text)
+    return "'" + text if is_formula else text
 
 
 def write_tsv(path: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

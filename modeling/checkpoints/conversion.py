@@ -38,16 +38,7 @@ def convert(
     summary_type: str | None = None,
     inexact: bool = False,
 ) -> None:
-    """Writes a model into a folder, or on any failure leaves the folder as it was.
-
-    Args:
-        stored: The model.
-        output: The folder, which may not hold a model yet.
-        to: The format, a key of WRITERS.
-        head: Which of several heads is the model's task. The release's checkpoints don't say.
-        summary_type: The summary that it was trained with, where the model doesn't say.
-        inexact: Whether to write a model that the format's own program would compute otherwise.
-    """
+    """Does the work of `xlnet.convert`, for a model that is open."""
     from xlnet.modeling.backbone import XLNet  # loads Keras
 
     check_output(output)

@@ -91,11 +91,14 @@ def test_each_head_gives_the_models_outputs_at_any_shape(tmp_path, case):
 
 WITHOUT_TENSORFLOW = """
 import json, sys
-sys.modules.update(dict.fromkeys("keras h5py scipy sklearn matplotlib safetensors ml_dtypes pyarrow onnx".split()))
+sys.modules.update(dict.fromkeys("keras h5py scipy sklearn matplotlib ml_dtypes psutil pyarrow onnx".split()))
 import xlnet, xlnet.main
 for folder, inputs in json.loads(sys.argv[1]).items():
     print(json.dumps(xlnet.load(folder).predict(inputs), default=vars))
 status = xlnet.main.run(["embed", "--model", folder, "--max_seq_length=16", "--mem_len=20", "--input=" + sys.argv[2]])
+status |= xlnet.main.run(["predict", "--model", folder, "--input", sys.argv[2], "--output", sys.argv[2] + ".jsonl"])
+del sys.modules["scipy"], sys.modules["sklearn"], sys.modules["pyarrow"]  # a classifier's scores need these
+status |= xlnet.main.run(["evaluate", "--model", next(iter(json.loads(sys.argv[1]))), "--input", sys.argv[2]])
 sys.exit(status or "tensorflow" in sys.modules)
 """
 
@@ -119,16 +122,17 @@ def test_a_process_without_tensorflow_predicts_and_embeds_the_same(xlnet_command
             format="onnx",
         )
         expected.append(json.dumps(xlnet.load(tmp_path / kind).predict(inputs), default=vars))
-    (texts := tmp_path / "texts.csv").write_text(f'text\nA cat.\n"{LONG}"\n')
+    (texts := tmp_path / "texts.csv").write_text(f'text,label\nA cat.,good\n"{LONG}",bad\n')
     expected += xlnet_command(
         "embed", model=tmp_path / kind, input=texts, max_seq_length=16, mem_len=20
     ).out.splitlines()
+    expected += [json.dumps(xlnet.load(tmp_path / "classification").evaluate(texts))]
     jobs = json.dumps({f"{tmp_path}/{kind}.onnx": inputs for kind, inputs in INPUTS.items()})
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_TENSORFLOW, jobs, texts], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    for found, wanted in zip(done.stdout.splitlines(), expected, strict=True):
+    for found, wanted in zip(done.stdout.replace(f"{texts}.jsonl\n", "").splitlines(), expected, strict=True):
         assert_close(found, wanted)
 
 

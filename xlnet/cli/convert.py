@@ -1,16 +1,11 @@
 """`xlnet convert`: writes a model in another format."""
 
-import dataclasses
-import logging
-
 from xlnet.cli import shared_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
+from xlnet.converting import convert
 from xlnet.modeling.checkpoints import conversion
-from xlnet.modeling.checkpoints.storage import read_model
 from xlnet.modeling.config import SUMMARY_TYPES
-
-log = logging.getLogger(__name__)
 
 DESCRIPTION = """
 Writes a model, with its heads and vocabulary, in the native format, the 2019 release's or Hugging Face's, or as a
@@ -33,31 +28,8 @@ SUPPLEMENTS = [
 
 
 def main(flags: Flags) -> None:
-    conversion.check_output(flags.output)  # before a download
-    stored = read_model(flags.input)
-    setup = shared_flags.overrides(flags).setup(stored)
-    tokenizer = setup.tokenizer
-    if not tokenizer:
-        log.warning("%s comes without a vocabulary; --spiece_model_file adds it.", flags.input)
-    own = {name: True for name in ("uncased", "keep_accents") if getattr(tokenizer, name, False)}
-    description = dataclasses.replace(
-        stored.description,
-        config=setup.config,
-        vocabulary=tokenizer.model_bytes if tokenizer else None,
-        tokenizer={
-            **stored.description.tokenizer,
-            **own,
-            **flags.given("uncased", "keep_accents", "parse_symbols"),
-        },
-    )
-    stored = dataclasses.replace(stored, description=description)
-    conversion.convert(
-        stored,
-        flags.output,
-        flags.to,
-        head=flags.head,
-        summary_type=flags.summary_type,
-        inexact=flags.inexact,
+    convert(
+        flags.input, flags.output, flags.to, **flags.given("inexact", *(flag.name for flag in SUPPLEMENTS))
     )
     print(flags.output)
 

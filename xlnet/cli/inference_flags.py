@@ -20,6 +20,7 @@ from xlnet.inference.texts import SourceConfig, Text, TextSource
 from xlnet.lazy import is_onnx_export
 from xlnet.modeling.checkpoints.storage import read_model
 from xlnet.tasks import classification
+from xlnet.tasks.tagging.entry import TaggingConfig
 
 RUNS_BEFORE_COMPILING = 16  # about when XLA's faster steps begin to pay for its compiling
 
@@ -37,6 +38,11 @@ BATCH_FLAGS = (
     ),
 )
 EMBEDDING_FLAGS = (*LOADING_FLAGS, *BATCH_FLAGS, *flags_of(InferenceConfig, "mem_len"))
+HEAD_FLAGS = (*MODEL_FLAGS, *flags_of(InferenceConfig, "head", "batch_size", "max_seq_length"))
+READING_FLAGS = (
+    *flags_of(ReadOptions, "text_column", "text_b_column", "header", "quoted", "encoding"),
+    *flags_of(TaggingConfig, "word_column"),
+)
 TEXT_FLAGS = flags_of(SourceConfig, "text", "input", "text_column", "header", "quoted", "encoding")
 PAIR_FLAGS = flags_of(SourceConfig, "text_b_column", "pairs")
 CONTEXT_FLAGS = (

@@ -67,11 +67,15 @@ def physical_bytes() -> int:
 
 
 def allowed_bytes() -> int:
-    """Returns what the process has and what is free besides, or its container's limit if that is less."""
+    """Returns what the process has and what is free besides, within its container's limit.
+
+    It counts on half of the machine, since other programs' memory comes and goes.
+    """
     limits = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
     psutil = required("psutil", extra="")
-    unlimited = psutil.Process().memory_info().rss + psutil.virtual_memory().available
-    return min([physical_bytes(), unlimited, *(int(each) for each in limits if each.isdecimal())])
+    free = psutil.Process().memory_info().rss + psutil.virtual_memory().available
+    own = min(max(free, physical_bytes() // 2), physical_bytes())
+    return min([own, *(int(each) for each in limits if each.isdecimal())])
 
 
 def program_bytes(weights: int) -> int:

@@ -35,6 +35,11 @@ class EmbedConfig(Settings):
         choices=("mean", "cls", "max", "first"),
         essential=True,
     )
+    normalize: bool | None = setting(
+        None,
+        "Give a text's vector the length 1. Default: if its sentence-transformers modules do.",
+        essential=True,
+    )
 
 
 class Recipe(msgspec.Struct):
@@ -67,6 +72,9 @@ class Embedding:
     offsets: list[tuple[int, int]] | None = None  # [start, end) in its own text; empty for the symbols
     vectors: np.ndarray | None = None
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.vector, dtype)
+
 
 class EncodedInput(NamedTuple):
     example: dict[str, list[int]]
@@ -87,6 +95,8 @@ class Embedder:
         self.config = config
         self.depth = config.layer % (n_layer + 1)
         self.recipe = Recipe(config.pooling) if config.pooling else own_recipe(runner)  # type: ignore[arg-type]
+        if config.normalize is not None:
+            self.recipe.normalize = config.normalize
         self.unknown = UnknownTally(runner.tokenizer)
         self._has_cut = False
 

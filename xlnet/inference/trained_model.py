@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from xlnet.inference.attention_maps import AttentionMaps
 from xlnet.inference.embedding import EmbedConfig, Embedder, Embedding
 from xlnet.inference.filling import Candidate, FillConfig, Filler
 from xlnet.inference.generation import Continuation, GenerateConfig, Generator
+from xlnet.inference.labelling import label_file
 from xlnet.inference.opening import open_runner, with_weights
 from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
@@ -25,6 +27,7 @@ from xlnet.modeling.checkpoints.storage import StoredModel, read_model
 from xlnet.settings import check_choice, check_names, expanded, field_names, fields_in
 from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.finetuning_config import FineTuningConfig
 from xlnet.tasks.inputs import model_inputs
 from xlnet.tasks.setup import ModelOverrides
 from xlnet.tasks.unknown_text import check_known
@@ -49,6 +52,17 @@ class TrainedModel:
         self.metrics, self.history = _results_of(network.stored)
         self.reading: dict[str, Any] = {}  # the flags that its training files were read with
 
+    def __repr__(self) -> str:
+        stored, config = self._runner.stored, self._runner.config
+        about = stored.description.task
+        parts = [
+            about.get("class") or about.get("kind") or "encoder",
+            f"{config.n_layer} layers of {config.d_model}",
+        ]
+        if labels := about.get("labels"):
+            parts.append(f"labels {reprlib.repr(labels)}")
+        return f"<XLNet{' in ONNX' * stored.is_onnx} from {os.path.dirname(stored.path) or '.'}: {', '.join(parts)}>"
+
     @property
     def tokenizer(self) -> Tokenizer:
         """The model's tokenizer, with the settings that the model was trained with."""
@@ -61,6 +75,19 @@ class TrainedModel:
             return []
         return _like(inputs, list(task.predictions(examples, self._outputs(examples))))
 
+    def predict_file(
+        self, input: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
+    ) -> None:
+        """Writes a file's rows with their predictions, as `xlnet predict` does.
+
+        Args:
+            input: A file in any form that the task reads.
+            output: A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.
+            **options: The script's flags for reading a file, such as `text_column`.
+        """
+        source = self._reader(options, predict_file=os.path.expanduser(input))
+        label_file(self._task, self.predict, source, os.path.expanduser(output))
+
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """Returns the scores of a fine-tuned model, under the names of `metrics`. It writes nothing.
 
@@ -68,14 +95,17 @@ class TrainedModel:
             data: Labelled examples: a path, a DataFrame or the task's Dataset.
             **options: The script's flags for reading a file, such as `label_column`.
         """
-        task, config = self._task, entry_of(self._task).config
-        check_names(options, field_names(config) - {"eval_file"})
-        reader = config(**self.reading | options, eval_file=expanded(data))
+        task, reader = self._task, self._reader(options, eval_file=expanded(data))
         if not (examples := task.examples(reader.read("eval", task), "eval")):
             raise InputError("the data holds no examples.")
         return task.metrics(examples, self._outputs(examples)) | {
             "global_step": self._runner.stored.step or 0
         }
+
+    def _reader(self, options: Mapping[str, Any], **source: Any) -> FineTuningConfig:
+        config = entry_of(self._task).config
+        check_names(options, field_names(config) - source.keys())
+        return config(**{**self.reading, **options, **source})
 
     @property
     def _task(self) -> FineTuningTask:
@@ -96,6 +126,7 @@ class TrainedModel:
         layer: int = EmbedConfig.layer,
         pooling: str | None = EmbedConfig.pooling,
         pieces: bool = EmbedConfig.pieces,
+        normalize: bool | None = EmbedConfig.normalize,
     ) -> Embedding | list[Embedding]:
         """Returns a vector for each text. One longer than `max_seq_length` is read through the memory.
 
@@ -105,12 +136,13 @@ class TrainedModel:
             pooling: "mean" or "max" over the tokens' vectors, or that of "cls" or of the "first" token. None takes
                 what a model of sentence-transformers says, and otherwise the mean.
             pieces: Whether to return each token's vector too.
+            normalize: Whether to give a text's vector the length 1. None does so if sentence-transformers would.
 
         Returns:
             For each text, its `vector` [D]. With `pieces`, also its tokens as `pieces`, their `segments`,
-            their character `offsets` and their `vectors` [T, D].
+            their character `offsets` and their `vectors` [T, D]. `np.asarray` turns the list into [texts, D].
         """
-        return _apply(Embedder(self._runner, EmbedConfig(layer=layer, pooling=pooling, pieces=pieces)), texts)
+        return _apply(Embedder(self._runner, EmbedConfig(**fields_in(EmbedConfig, locals()))), texts)
 
     def score(
         self,

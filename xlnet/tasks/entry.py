@@ -22,12 +22,16 @@ from xlnet.tasks.setup import ModelOverrides, ModelSetup, opened
 from xlnet.tasks.signatures import TextSignature
 
 
-def _write_json_lines(task: FineTuningTask, folder: str, data: Any, predictions: Sequence[Any]) -> list[str]:
+def _as_json(prediction: Any) -> str:
     def plain(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else getattr(value, "__dict__", str(value))
 
+    return json.dumps(prediction, default=plain)
+
+
+def _write_json_lines(task: FineTuningTask, folder: str, data: Any, predictions: Sequence[Any]) -> list[str]:
     path = os.path.join(folder, "predictions.jsonl")
-    files.write_bytes(path, "".join(json.dumps(each, default=plain) + "\n" for each in predictions).encode())
+    files.write_bytes(path, "".join(_as_json(each) + "\n" for each in predictions).encode())
     return [path]
 
 
@@ -41,6 +45,7 @@ class Entry:
         heads: How its heads are named in stored models.
         write_predictions: `(task, folder, data, predictions)` writes the output files, and returns their paths.
         output_files: A pattern for the names of those, which `overwrite_model_dir` deletes.
+        columns: `(prediction)` returns the cells that `xlnet predict` adds to a row, by name.
         mistakes: `(task, examples, outputs)` returns a header and the rows of mistakes.tsv, and warns of failure.
         serve: `(task, inputs)` returns a SavedModel's outputs for token ids.
         text_signatures: `(task, tokenizer, from_ids)` returns a SavedModel's signatures that take strings.
@@ -53,6 +58,7 @@ class Entry:
     heads: Sequence[StoredHead] = ()
     write_predictions: Callable[..., list[str]] = _write_json_lines
     output_files: str = r"predictions\.(jsonl|tsv|conll)"
+    columns: Callable[[Any], dict[str, Any]] = lambda each: {"prediction": json.loads(_as_json(each))}
     mistakes: Callable[..., list[Sequence[Any]]] = lambda task, examples, outputs: []
     serve: Callable[..., Tensors] = lambda task, inputs: task.infer(inputs)
     text_signatures: Callable[..., dict[str, TextSignature]] = lambda task, tokenizer, from_ids: {}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table, read_records, rows_of
@@ -134,9 +134,16 @@ class FineTuningConfig(Settings):
         """
         if not isinstance(source := self.required(role), str):
             return list(rows_of(source))
-        is_table = is_named_as_table(source) or holds_values(source, self.encoding)
-        rows = read_records(source, self.encoding) if is_table else read_lines(source, self.encoding)
-        return [example for _, example in rows]
+        return [example for _, example in self._rows(source)]
+
+    def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+        """Yields each row of `predict_file` with its input to `xlnet.load(...).predict`."""
+        for _, row in self._rows(self.required("predict")):
+            yield row if isinstance(row, Mapping) else {"text": row}, row
+
+    def _rows(self, path: str) -> Iterator[tuple[Any, Any]]:
+        is_table = is_named_as_table(path) or holds_values(path, self.encoding)
+        return read_records(path, self.encoding) if is_table else read_lines(path, self.encoding)
 
     def read_held_out(self, steps: Steps, like: Any) -> tuple[Any, Any]:
         """Returns the data to evaluate on, unless that is split off, and the data to predict."""

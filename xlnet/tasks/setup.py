@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from xlnet import files
-from xlnet.data_utils.tokenizer import Tokenizer, pieces_of, settings_of
+from xlnet.data_utils.tokenizer import Tokenizer, pieces_of
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.native import ModelDescription, with_reading
 from xlnet.modeling.checkpoints.storage import StoredModel, open_model, read_description
@@ -59,7 +59,7 @@ class ModelSetup:
         if not (tokenizer := self.tokenizer):
             return description
         return dataclasses.replace(
-            description, vocabulary=tokenizer.model_bytes, tokenizer=settings_of(tokenizer)
+            description, vocabulary=tokenizer.model_bytes, tokenizer=tokenizer.settings
         )
 
 

@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from xlnet.data_utils.io.columns import USUAL_NAMES, Columns, as_text, as_texts, choose_columns, frame_texts
+from xlnet.data_utils.io.columns import (
+    USUAL_NAMES,
+    Chosen,
+    Columns,
+    as_text,
+    as_texts,
+    choose_columns,
+    frame_texts,
+)
 from xlnet.data_utils.io.tables import (
     MAX_CHARACTERS,
     MAX_LINES,
@@ -190,6 +198,25 @@ def read(
     return data
 
 
+def stream(path: str, options: ReadOptions, task: Any) -> Iterator[tuple[dict[str, Any], list[str]]]:
+    """Yields each row of a table with its text or pair."""
+    table, chosen = _open(path, options, False, task.is_pair, task.columns)
+    if table.width == 1 and not table.header:
+        table = dataclasses.replace(table, header=("text",))
+    for line, row in table.named_rows():
+        yield row, [as_text(row[table.names[i]], f"{path}:{line}") for i in chosen.texts]
+
+
+def _open(
+    source: Any, options: ReadOptions, needs_labels: bool, is_pair: bool | None, trained_on: Columns | None
+) -> tuple[Table, Chosen]:
+    names = [*USUAL_NAMES, *((*trained_on.texts, *trained_on.labels) if trained_on else ())]
+    table = read_table(source, options, names, needs_columns=needs_labels)
+    return table, choose_columns(
+        table, options, needs_labels=needs_labels, is_pair=is_pair, trained_on=trained_on
+    )
+
+
 def _example(texts: Sequence[str], row_id: Any = None) -> Example:
     text_b = texts[1].strip() if len(texts) > 1 else None
     return Example(texts[0].strip(), text_b, None, None if row_id is None else str(row_id))
@@ -198,9 +225,7 @@ def _example(texts: Sequence[str], row_id: Any = None) -> Example:
 def _read(
     source: Any, options: ReadOptions, needs_labels: bool, is_pair: bool | None, trained_on: Columns | None
 ) -> tuple[list[Example], LabelCells | None, Columns]:
-    names = [*USUAL_NAMES, *((*trained_on.texts, *trained_on.labels) if trained_on else ())]
-    table = read_table(source, options, names, needs_columns=needs_labels)
-    chosen = choose_columns(table, options, needs_labels=needs_labels, is_pair=is_pair, trained_on=trained_on)
+    table, chosen = _open(source, options, needs_labels, is_pair, trained_on)
     examples, label_rows, empty_lines, characters = [], [], [], 0
     for line, cells in table:
         texts = [as_text(cells[i], f"{table.path}:{line}") for i in chosen.texts]

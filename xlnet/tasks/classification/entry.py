@@ -1,7 +1,7 @@
 """Classification's entry: the flags that say which texts it reads, and what they mean for the task."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from xlnet.data_utils.io.tables import ReadOptions, is_data_frame, suffix_of
@@ -9,7 +9,7 @@ from xlnet.errors import InputError
 from xlnet.settings import fields_in, ignored_setting, setting
 from xlnet.tasks.classification import exports, outputs
 from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
-from xlnet.tasks.classification.data import Dataset, read
+from xlnet.tasks.classification.data import Dataset, read, stream
 from xlnet.tasks.classification.joint import JointTask
 from xlnet.tasks.classification.labels import allowed_problems
 from xlnet.tasks.classification.stored_heads import stored_labels
@@ -72,6 +72,9 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
             }
         return read(source, like=like, labelled=role != "predict", **options)
 
+    def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+        return stream(self.required("predict"), self, task)
+
     def task_settings(self, train: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
         names, stray = self.task_names, {"kocijan_alpha", "kocijan_beta"} & self.settings.keys()
         if stray and self.settings.get("formulation", stored.get("formulation")) != "kocijan":
@@ -112,6 +115,7 @@ ENTRY = Entry(
     defaults={"eval_batch_size": 128, "predict_batch_size": 128},
     write_predictions=outputs.write_predictions,
     output_files=rf"(predictions|{'|'.join(TASKS)})\.(tsv|logits\.json)|submission/[\w-]+\.tsv",
+    columns=outputs.columns,
     mistakes=outputs.review,
     serve=exports.serve,
     text_signatures=exports.text_signatures,

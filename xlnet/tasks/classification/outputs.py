@@ -58,6 +58,13 @@ def write_predictions(
     return paths
 
 
+def columns(prediction: Prediction) -> dict[str, Any]:
+    if isinstance(prediction.label, dict):
+        return {f"predicted_{name}": number for name, number in prediction.label.items()}
+    probabilities = {f"probability_{name}": each for name, each in prediction.probabilities.items()}
+    return {"predicted_label": prediction.label, **probabilities}
+
+
 def review(task: ClassificationTask, examples: Examples, outputs: Arrays) -> list[Sequence[Any]]:
     """Warns if the model has learnt no more than the classes' frequencies, and returns its mistakes."""
     if len(task.parts) > 1:  # each has other labels, so one table can't hold their mistakes

@@ -114,6 +114,17 @@ def read(
     return data
 
 
+def stream(path: str, encoding: str | None) -> Iterator[tuple[Mapping[str, Any], dict[str, Any]]]:
+    """Yields a row for each question, with its `passage`, `question` and `options`."""
+    for place, row in read_records(path, encoding, _ROLES):
+        fields = _fields(_with_options(check_object(row, place)), place, labelled=False)
+        is_list = isinstance(fields["question"], list)
+        for number, own in enumerate(_unzip(fields, place) if is_list else [fields]):
+            question = _question("", own, place)
+            asked = {"passage": question.passage, "question": question.text, "options": question.options}
+            yield {**row, "question_number": number + 1} if is_list else row, asked
+
+
 def unanswered(rows: Iterable[Any]) -> list[Question]:
     """Returns the questions of dicts with `passage`, `question` and `options`, to predict. Other keys are ignored."""
     questions = []

@@ -1,6 +1,7 @@
 """RACE's entry: the flags that say which questions it reads, its defaults, its output files and its exports."""
 
 import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from xlnet.errors import InputError
@@ -9,7 +10,7 @@ from xlnet.tasks.entry import Entry
 from xlnet.tasks.finetuning_config import FineTuningConfig, Role
 from xlnet.tasks.race import exports, outputs
 from xlnet.tasks.race.answers import ANSWER_FORMATS
-from xlnet.tasks.race.data import Dataset, read
+from xlnet.tasks.race.data import Dataset, read, stream
 from xlnet.tasks.race.task import RaceTask
 
 
@@ -50,12 +51,16 @@ class RaceConfig(FineTuningConfig):
         split = "train" if role == "train" else self.eval_split
         return read(self.data_dir, split=split, level=level, labelled=labelled)
 
+    def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+        return stream(self.required("predict"), self.encoding)
+
 
 ENTRY = Entry(
     task=RaceTask,
     config=RaceConfig,
     heads=[exports.HEAD],
     write_predictions=outputs.write_predictions,
+    columns=outputs.columns,
     mistakes=outputs.mistakes,
     text_signatures=exports.text_signatures,
     onnx_outputs=exports.onnx_outputs,

@@ -26,6 +26,11 @@ def write_predictions(
     return [write_tsv(os.path.join(folder, "predictions.tsv"), ["id", "prediction", *LETTERS[:width]], rows)]
 
 
+def columns(prediction: Prediction) -> dict[str, Any]:
+    letter, probability = LETTERS[np.argmax(prediction.logits)], prediction.probabilities[prediction.label]
+    return {"predicted_answer": prediction.label, "predicted_letter": letter, "probability": probability}
+
+
 def mistakes(task: object, questions: list[Question], outputs: Arrays) -> list[Sequence[Any]]:
     answers, chosen = np.array([each.answer for each in questions]), outputs["logits"].argmax(axis=1)
     warn_of_baselines(answers, chosen, LETTERS, "more steps or another `learning_rate`")

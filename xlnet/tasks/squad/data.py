@@ -80,6 +80,13 @@ def read(
     return data
 
 
+def stream(path: str, encoding: str | None) -> Iterator[tuple[Mapping[str, Any], dict[str, str]]]:
+    """Yields a row for each question, with its `question` and `context`."""
+    for place, row in _flatten(read_records(path, encoding, _ROLES)):
+        fields = _fields(row)
+        yield row, {name: _text(fields, name, place) for name in ("question", "context")}
+
+
 def unanswered(rows: Iterable[Any]) -> list[Question]:
     """Returns the questions of dicts with `question` and `context`, to predict. Other keys are ignored."""
     questions = []

@@ -23,6 +23,8 @@ class Candidate(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class SquadPrediction(Prediction):
     candidates: list[Candidate] = dataclasses.field(repr=False)
+    start: int | None  # the answer is `context[start:end]`. Both are None if there is none.
+    end: int | None
 
 
 class QuestionPrediction(NamedTuple):
@@ -31,13 +33,16 @@ class QuestionPrediction(NamedTuple):
     question: Question
     candidates: list[Candidate]  # the best first
     null_odds: float  # the logit of there being no answer
+    start: int = 0  # of the best candidate, in characters
 
     def answer(self, threshold: float = math.inf) -> str:
         return "" if self.null_odds > threshold else self.candidates[0].text
 
     def at_threshold(self, threshold: float) -> SquadPrediction:
         probabilities = {candidate.text: candidate.probability for candidate in self.candidates}
-        return SquadPrediction(self.answer(threshold), probabilities, [self.null_odds], self.candidates)
+        answer = self.answer(threshold)
+        offsets = (self.start, self.start + len(answer)) if answer else (None, None)
+        return SquadPrediction(answer, probabilities, [self.null_odds], self.candidates, *offsets)
 
 
 class _Span(NamedTuple):
@@ -54,8 +59,10 @@ def decode_answers(
     predictions, first = [], 0
     for item in questions:
         own = {name: values[first : first + len(item.doc_spans)] for name, values in outputs.items()}
-        candidates = _best_texts(item, _spans(item, own, max_answer_length), n_best_size)
-        predictions.append(QuestionPrediction(item.question, candidates, float(own["cls_logits"].min())))
+        candidates, start = _best_texts(item, _spans(item, own, max_answer_length), n_best_size)
+        predictions.append(
+            QuestionPrediction(item.question, candidates, float(own["cls_logits"].min()), start)
+        )
         first += len(item.doc_spans)
     assert first == len(outputs["cls_logits"])
     return predictions
@@ -75,15 +82,19 @@ def _spans(item: TokenizedQuestion, outputs: Arrays, max_length: int) -> Iterato
                     yield _Span(doc_span[start], doc_span[end], start_log_prob, end_log_prob)
 
 
-def _best_texts(item: TokenizedQuestion, spans: Iterable[_Span], count: int) -> list[Candidate]:
-    log_probs: dict[str, tuple[float, float]] = {}
+def _best_texts(item: TokenizedQuestion, spans: Iterable[_Span], count: int) -> tuple[list[Candidate], int]:
+    """Returns the best different answers, and where the first starts."""
+    log_probs, starts = dict[str, tuple[float, float]](), []
     for span in sorted(spans, key=lambda span: -span.start_log_prob - span.end_log_prob):
         if text := item.paragraph.text_of(span.first, span.last):  # a lone ▁ would pass for no answer
             log_probs.setdefault(text, span[2:])
+            starts.append(item.paragraph.text.index(text, item.paragraph.starts[span.first]))
         if len(log_probs) == count:
             break
     log_probs = log_probs or {"": (_NO_CANDIDATE_LOG_PROB, _NO_CANDIDATE_LOG_PROB)}
     highest = max(map(sum, log_probs.values()))
     odds = {text: math.exp(sum(pair) - highest) for text, pair in log_probs.items()}
     total = sum(odds.values())
-    return [Candidate(text, odds[text] / total, *pair) for text, pair in log_probs.items()]
+    return [Candidate(text, odds[text] / total, *pair) for text, pair in log_probs.items()], next(
+        iter(starts), 0
+    )

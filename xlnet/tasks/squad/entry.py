@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from xlnet import files
@@ -14,7 +14,7 @@ from xlnet.tasks.finetuning_config import FineTuningConfig, Role, Steps
 from xlnet.tasks.inputs import InputOptions
 from xlnet.tasks.setup import ModelOverrides, opened
 from xlnet.tasks.squad import exports, outputs
-from xlnet.tasks.squad.data import Dataset, read
+from xlnet.tasks.squad.data import Dataset, read, stream
 from xlnet.tasks.squad.doc_spans import DocSpanConfig
 from xlnet.tasks.squad.metrics import METRICS, lack_spaces
 from xlnet.tasks.squad.records import RecordFolder, RecordsAt, record_names
@@ -63,6 +63,9 @@ class SquadConfig(FineTuningConfig):
         if role == "train" and self.train_file is None and self.validation_split is None:
             return self._records
         return self._questions(self.required(role), for_training=role == "train", labelled=role != "predict")
+
+    def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+        return stream(self.required("predict"), self.encoding)
 
     def read_held_out(self, steps: Steps, like: Any) -> tuple[Any, Any]:
         """Without other held-out questions, those of `predict_file` are scored if they have answers."""
@@ -142,6 +145,7 @@ ENTRY = Entry(
     heads=[exports.HEAD, exports.SIMPLE_HEAD],
     write_predictions=outputs.write_predictions,
     output_files=r"(predictions|nbest_predictions|null_odds|answers)\.json",
+    columns=outputs.columns,
     mistakes=outputs.mistakes,
     text_signatures=exports.text_signatures,
     onnx_outputs=exports.onnx_outputs,

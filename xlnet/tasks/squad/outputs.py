@@ -31,6 +31,16 @@ def write_predictions(
     return paths
 
 
+def columns(prediction: SquadPrediction) -> dict[str, Any]:
+    return {
+        "predicted_answer": prediction.label,
+        "predicted_start": prediction.start,
+        "predicted_end": prediction.end,
+        "probability": prediction.probabilities.get(prediction.label),
+        "null_odds": prediction.logits[0],
+    }
+
+
 def mistakes(task: SquadTask, questions: list[Question], outputs: Arrays) -> list[Sequence[Any]]:
     applied, rows = task.applied_threshold(questions), list[list[Any]]()
     for each in task.decode(questions, outputs):

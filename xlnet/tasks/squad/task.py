@@ -34,8 +34,8 @@ log = logging.getLogger(__name__)
 class SquadTask(FineTuningTask):
     """Finds answers in paragraphs. Make one with `from_pretrained`; its settings are run_squad.py's flags.
 
-    Each prediction has the answer as its `label`, which is empty for none, the `probabilities` of the best
-    answers, and the odds of no answer as its one `logits`.
+    Each prediction has the answer as its `label`, which is empty for none, its `start` and `end` in the context,
+    the `probabilities` of the best answers, and the odds of no answer as its one `logits`.
     """
 
     kind = threshold.KIND

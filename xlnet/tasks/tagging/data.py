@@ -4,11 +4,12 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from xlnet import files
-from xlnet.data_utils.io.tables import MAX_LINES, TABLE_SUFFIXES, rows_of
+from xlnet.data_utils.io.delimited import SAMPLE_ROWS
+from xlnet.data_utils.io.tables import MAX_LINES, TABLE_SUFFIXES, ReadOptions, read_table, rows_of
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import column_key, holds_values, read_values, suffix_of
 from xlnet.errors import InputError
@@ -110,6 +111,43 @@ def read(
     if not any(sentence.offsets for sentence in data):
         raise InputError(f"{path} holds no word. {LAYOUTS}")
     return data
+
+
+def stream(
+    path: str, encoding: str | None, word_column: int | None
+) -> Iterator[tuple[Mapping[str, Any], Any]]:
+    """Yields a row for each sentence, and its text or words. Only a file with a word a line or row is held whole."""
+
+    def rows() -> Iterator[tuple[int, Any]]:
+        if holds_values(path, encoding):
+            return read_values(path, encoding)
+        if suffix_of(path) in TABLE_SUFFIXES:
+            return read_table(path, ReadOptions(header=True, encoding=encoding), tables.NAMES).named_rows()
+        return read_lines(path, encoding)
+
+    if _has_a_word_a_row(path, encoding, word_column, rows):
+        data = read(path, labelled=False, word_column=word_column, encoding=encoding)
+        own = data.source if isinstance(data.source, list) else [{"tokens": each.words} for each in data]
+        yield from zip(own, (each.words for each in data), strict=True)
+        return
+    for line, row in rows():
+        value = tables.with_lists(row) if isinstance(row, dict) else row
+        from_value(f"{path}:{line}", value, labelled=False)  # so that an error names the line
+        yield row if isinstance(row, dict) else {"text" if isinstance(row, str) else "tokens": row}, value
+
+
+def _has_a_word_a_row(
+    path: str, encoding: str | None, word_column: int | None, rows: Callable[[], Iterator[Any]]
+) -> bool:
+    if not (holds_values(path, encoding) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}):
+        lines = [line for _, line in itertools.islice(read_lines(path, encoding), SAMPLE_ROWS)]
+        has_sentences = suffix_of(path) == "tsv" and "text" in map(column_key, "".join(lines[:1]).split("\t"))
+        if not has_sentences:
+            return bool(
+                word_column or re.search("conll|tsv", suffix_of(path)) or Columns(path, lines).are_columns()
+            )
+    sample = [*itertools.islice(rows(), SAMPLE_ROWS)]
+    return tables.word_and_tag_columns(sample, word_column, None)[0] is not None
 
 
 def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact: bool = False) -> None:

@@ -1,14 +1,14 @@
 """The tagger's entry: the flags that say how its files are read, its defaults, its output files and its exports."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from xlnet.settings import setting
 from xlnet.tasks.entry import Entry
 from xlnet.tasks.finetuning_config import FineTuningConfig, Role
 from xlnet.tasks.tagging import exports, outputs
-from xlnet.tasks.tagging.data import Dataset, read
+from xlnet.tasks.tagging.data import Dataset, read, stream
 from xlnet.tasks.tagging.task import TaggingTask
 
 
@@ -37,6 +37,9 @@ class TaggingConfig(FineTuningConfig):
         options = {name: getattr(self, name) for name in ("word_column", "tag_column", "encoding")}
         return read(source, labelled=labelled, labels=labels, **options)
 
+    def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+        return stream(self.required("predict"), self.encoding, self.word_column)
+
     def task_settings(self, train: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
         return {"labels": train.labels if train else self.labels or None}
 
@@ -47,6 +50,7 @@ ENTRY = Entry(
     defaults={"train_batch_size": 16},
     heads=[exports.HEAD],
     write_predictions=outputs.write_predictions,
+    columns=outputs.columns,
     mistakes=outputs.mistakes,
     text_signatures=exports.text_signatures,
     onnx_outputs=exports.onnx_outputs,

@@ -25,13 +25,17 @@ def write_predictions(
     else:
         name, lines = "predictions.jsonl", []
         for row, found in zip(data.source or [each.text for each in data], predictions, strict=True):
-            added = {"predicted_tags": found.tags, "predicted_entities": [*map(vars, found)]}
+            added = columns(found)
             lines.append(
                 json.dumps((row if isinstance(row, dict) else {"text": row}) | added, default=str) + "\n"
             )
         content = "".join(lines)
     files.write_bytes(path := os.path.join(folder, name), content.encode())
     return [path]
+
+
+def columns(found: Entities) -> dict[str, Any]:
+    return {"predicted_tags": found.tags, "predicted_entities": [*map(vars, found)]}
 
 
 def mistakes(task: TaggingTask, sentences: Dataset, outputs: Arrays) -> list[Sequence[Any]]:

@@ -30,8 +30,13 @@ def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Ro
     return rows
 
 
-def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: int | None) -> SentenceRows:
-    """Joins rows of one word by their ids, or up to an empty row. Other rows are sentences already."""
+def with_lists(row: dict[str, Any]) -> dict[str, Any]:
+    """Returns a sentence's row, with the list of words that a cell of text spells out."""
+    return row | {name: as_collection(row[name]) for name in row if column_key(name) in ("tokens", "words")}
+
+
+def word_and_tag_columns(rows: Rows, word_column: int | None, tag_column: int | None) -> tuple[Any, Any]:
+    """Returns their names if each row has one word, and None for the words if each is a sentence."""
     header = [*rows[0][1]] if rows and all(isinstance(row, dict) for _, row in rows) else []
     names = {column_key(str(name)): name for name in header} | dict(enumerate(header, 1))
     entities = [n for n in header if 2 * sum(is_entity_tag(str(row.get(n))) for _, row in rows) > len(rows)]
@@ -39,9 +44,16 @@ def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: i
     tag = names.get(tag_column or 0, entities[0] if len(entities) == 1 else next(iter(titled), None))
     word = next((names[key] for key in (word_column, *WORD_NAMES) if key in names), None)
     phrases = sum(bool(re.search(r"\S\s|\[.", str(row.get(word)))) for _, row in rows if header)  # or lists
-    if word is None or 2 * phrases >= len(rows) or (word == names.get("text") and not entities):
+    has_sentences = 2 * phrases >= len(rows) or (word == names.get("text") and not entities)
+    return None if has_sentences else word, tag
+
+
+def as_sentences(prefix: str, rows: Rows, word_column: int | None, tag_column: int | None) -> SentenceRows:
+    """Joins rows of one word by their ids, or up to an empty row. Other rows are sentences already."""
+    word, tag = word_and_tag_columns(rows, word_column, tag_column)
+    if word is None:
         return [([line], row) for line, row in rows]
-    ids = {name: None for name in header if ID_NAME.fullmatch(column_key(str(name)))}
+    ids = {name: None for name in rows[0][1] if ID_NAME.fullmatch(column_key(str(name)))}
     has_sentence_ids = any(str(name).lower().startswith("sent") for name in ids)
     sentences: dict[Any, tuple[list[int], Any]] = {}
     for index, (line, row) in enumerate(rows):

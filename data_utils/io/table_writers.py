@@ -1,0 +1,134 @@
+"""Writes rows in the format that a suffix names, a few at a time. Users' text stays text."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import json
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, BinaryIO
+
+from xlnet.data_utils.io.tsv import without_formula
+from xlnet.errors import InputError
+from xlnet.lazy import required
+
+Row = Mapping[str, Any]
+
+SUFFIXES = ("csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
+ROWS_AT_ONCE = 1024
+_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
+
+
+@dataclasses.dataclass
+class TableWriter:
+    """`survey` sees the rows' own cells first, so that what the format can't hold is refused before long work."""
+
+    path: str
+    columns: dict[str, None] = dataclasses.field(default_factory=dict)
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        self.suffix = self.path.lower().rpartition(".")[2]
+        if self.suffix not in SUFFIXES:
+            raise InputError(
+                f"`output={self.path}` names no format. End it in one of .{', .'.join(SUFFIXES)}."
+            )
+
+    def survey(self, rows: Iterable[Row]) -> None:
+        schemas = set[Any]()
+        for chunk in chunks(rows):
+            self.count += len(chunk)
+            self.columns |= dict.fromkeys(itertools.chain(*chunk))
+            if self.suffix == "parquet":
+                self._unified(schemas, chunk)
+            if self.suffix == "xlsx":
+                longest = max((len(str(_flat(cell))) for row in chunk for cell in row.values()), default=0)
+                if self.count > _EXCEL_ROWS or longest > _EXCEL_CHARACTERS:
+                    raise InputError(
+                        f"Excel holds {_EXCEL_ROWS:,} rows, and {_EXCEL_CHARACTERS:,} characters a cell. The first "
+                        f"{self.count:,} rows go past that, so choose another format than `output={self.path}`."
+                    )
+
+    def write(self, file: BinaryIO, rows: Iterable[Row]) -> None:
+        if self.suffix == "parquet":
+            self._write_parquet(file, rows)
+        elif self.suffix == "xlsx":
+            self._write_excel(file, rows)
+        else:
+            for text in self._delimited(rows) if self.suffix in ("csv", "tsv") else self._json(rows):
+                file.write(text.encode(errors="backslashreplace"))
+
+    def _lines(self, rows: Iterable[Row]) -> Iterator[list[Any]]:
+        yield [*self.columns]
+        yield from ([_flat(row.get(name)) for name in self.columns] for row in rows)
+
+    def _delimited(self, rows: Iterable[Row]) -> Iterator[str]:
+        for cells in self._lines(rows):
+            writer = csv.writer(line := io.StringIO(), "excel" if self.suffix == "csv" else "excel-tab")
+            writer.writerow([without_formula(cell) if isinstance(cell, str) else cell for cell in cells])
+            yield line.getvalue()
+
+    def _json(self, rows: Iterable[Row]) -> Iterator[str]:
+        if self.suffix != "json":
+            yield from (_as_json(row) + "\n" for row in rows)
+            return
+        yield from (f"{',' if number else '['}\n{_as_json(row)}" for number, row in enumerate(rows))
+        yield "\n]\n"
+
+    def _write_excel(self, file: BinaryIO, rows: Iterable[Row]) -> None:
+        openpyxl = required("openpyxl")
+        sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
+
+        def as_text(text: str) -> Any:
+            escaped = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.sub(
+                lambda found: f"_x{ord(found[0]):04X}_", text
+            )
+            cell = openpyxl.cell.WriteOnlyCell(sheet, escaped)
+            cell.data_type = "s"
+            return cell
+
+        for cells in self._lines(rows):
+            sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
+        book.save(file)
+
+    def _write_parquet(self, file: BinaryIO, rows: Iterable[Row]) -> None:
+        """A column's type is known only once all its cells are, so the rows wait in a file of our own."""
+        pyarrow, schemas, count = required("pyarrow"), set[Any](), 0
+        with tempfile.TemporaryFile() as waiting:
+            for chunk in chunks(rows):
+                schema, count = self._unified(schemas, chunk), count + 1
+                pickle.dump(chunk, waiting)
+            waiting.seek(0)
+            with required("pyarrow.parquet").ParquetWriter(
+                file, pyarrow.schema(map(schema.field, self.columns))
+            ) as writer:
+                for _ in range(count):
+                    writer.write_table(pyarrow.Table.from_pylist(pickle.load(waiting), writer.schema))
+
+    def _unified(self, schemas: set[Any], rows: list[Row]) -> Any:
+        pyarrow = required("pyarrow")
+        try:
+            schemas.add(pyarrow.schema(pyarrow.array(rows).type))
+            return pyarrow.unify_schemas([*schemas], promote_options="permissive")
+        except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputError(
+                f"a column mixes kinds of values, which Parquet can't hold ({error!s:.200}). Write JSON Lines in "
+                f"place of `output={self.path}`."
+            ) from None
+
+
+def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+    stream = iter(items)
+    return iter(lambda: [*itertools.islice(stream, ROWS_AT_ONCE)], [])
+
+
+def _flat(cell: Any) -> Any:
+    if isinstance(cell, list | tuple | dict):
+        return _as_json(cell)
+    return cell if isinstance(cell, str | int | float | None) else str(cell)
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
