@@ -13,7 +13,7 @@ import pytest
 
 from tests.helpers.pretraining_runs import TINY_RUN, weights_of
 from tests.helpers.reference_cases import assert_close
-from xlnet import XLNet, load
+from xlnet import XLNet, convert, load
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.tasks.setup import stored_tokenizer
 
@@ -43,6 +43,17 @@ def test_its_run_resumes_to_the_same_end(xlnet_command, tmp_path):
     resumed = weights_of(run)
     for name, expected in weights_of(MODEL).items():
         assert_close(resumed[name], expected, name=name)
+
+
+def test_a_checkpoint_of_a_run_with_lora_opens_on_its_base_model_and_gives_its_adapter(monkeypatch, tmp_path):
+    """`xlnet pretrain` wrote it from model-v1, with `--lora_rank=2`. Its base's path was made relative."""
+    monkeypatch.chdir(MODEL.parent)
+    merged, stored = weights_of("lora-v1"), open_model("lora-v1/model.ckpt-2")
+    for name, array in stored.read_weights().items():
+        assert_close(array, merged[name], name=name)
+    np.testing.assert_equal(open_model("lora-v1").read_factors(), stored.read_factors())
+    assert all(factor.any() for factor in stored.read_factors().values())
+    convert("lora-v1", tmp_path, "peft")
 
 
 def then_and_now(kind, tmp_path):

@@ -170,6 +170,11 @@ def main() -> None:
         jobs[f"{name}: teacher"] = partial(
             theirs, peer, Path(f"{place}-peer.json"), teacher, *splits, **settings
         )
+    for name in ("SST-2", "WNUT-17"):  # at the rate that our commands choose for LoRA
+        settings = USUAL | TASKS[name][2] | {"lora_rank": 8, "learning_rate": 5e-4}
+        jobs[f"{name}: LoRA"] = partial(
+            ours, models[MINILM], work / f"{name}-lora", *TASKS[name][1](data), **settings
+        )
     texts = ["Xin chào, 世界!", (data / "corpus/enwiki/dev.txt").read_text()[:4000]]
     jobs |= {f"Forward pass: {name}": partial(forward_gap, peer, work, name, texts) for name in models}
     results = run_chosen(jobs)
@@ -183,6 +188,7 @@ def main() -> None:
         for name in ("STS-B", *TASKS)
     ]
     table += [line(f"XQuAD, {each}", "SQuAD", ("ours", each), ("teacher", each)) for each in rows.LANGUAGES]
+    table += [line(f"{each} with LoRA", each, ("LoRA", "score")) for each in ("SST-2", "WNUT-17")]
     print_table(["Task", "Ours", "The teacher", "Ours in int8"], table)
 
 

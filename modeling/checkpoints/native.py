@@ -161,7 +161,7 @@ def read_safetensors(path: str) -> Arrays:
                 if not done <= first <= (done := end) <= size - start:
                     raise ValueError(f"{name} is out of place")
                 file.seek(start + first)
-                values = np.frombuffer(file.read(end - first), _FLOATS[tensor.dtype])
+                values = np.frombuffer(bytearray(file.read(end - first)), _FLOATS[tensor.dtype])
                 arrays[name] = values.reshape(tensor.shape).astype(np.float32, copy=False)
             return arrays
 

@@ -160,7 +160,7 @@ def _open_folder(folder: str) -> StoredModel:
 
 def _refuse_export(folder: str) -> Arrays:
     raise InputError(
-        f"{folder} is an ONNX export, which only xlnet.load's predict and embed and `xlnet embed` run. "
+        f"{folder} is an ONNX export, which can only predict, evaluate and embed. "
         "Use the model that it was made from."
     )
 

@@ -144,7 +144,7 @@ def test_every_command_takes_it(xlnet_command, pretrained, tmp_path, command):
 
 
 def test_the_adapter_beside_its_base_model_is_the_merged_model(xlnet_command, adapted, pretrained, tmp_path):
-    """benchmarks/check_transformers.py loads it with PEFT itself."""
+    """benchmarks/check_peft.py loads it with PEFT itself."""
     xlnet_command("convert", input=adapted, output=tmp_path / "peft", to="peft")
     xlnet_command("convert", input=pretrained, output=tmp_path / "base", to="huggingface")
     shutil.copytree(tmp_path / "peft", tmp_path / "base", dirs_exist_ok=True)

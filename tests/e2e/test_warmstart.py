@@ -1,4 +1,6 @@
+import contextlib
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from xlnet.tasks.warm_start.teacher import Teacher
 from xlnet.tasks.warm_start.vocabulary import shrink
 
 
-def untrained(folder, change=lambda weights: None):
+def untrained(folder, change=lambda weights: None, has_marks=False):
     """Returns the task with its first weights, and two sequences."""
     teacher = Teacher.open(str(folder))
     tokenizer, ids = shrink(teacher.vocabulary, texts := sentences(300), 1000)
@@ -22,7 +24,8 @@ def untrained(folder, change=lambda weights: None):
     task = WarmStartTask(teacher, weights, tokenizer, np.ones(tokenizer.vocab_size))
     task.build("float32")
     task._sample = packed = packing.pack(tokenizer.encode_batch(texts), teacher.max_length)
-    task.warm_start(for_training=True)
+    with contextlib.nullcontext() if has_marks else mock.patch("xlnet.tasks.warm_start.task.add_marks"):
+        task.warm_start(for_training=True)
     return task, packed
 
 
@@ -56,7 +59,7 @@ def test_the_last_layer_adds_the_teachers_head(tmp_path):
 
 
 def test_no_text_sees_another_and_no_target_sees_itself(tmp_path):
-    task, packed = untrained(write_teacher(tmp_path))
+    task, packed = untrained(write_teacher(tmp_path), has_marks=True)
     index = np.flatnonzero((packed["targets"][:, 0] >= 0) & (packed["text"].max(axis=1) > 1))[0]
     batch = {name: values[index, None] for name, values in packed.items()}
     target, length = batch["targets"][0, 0], batch["text"].shape[1]

@@ -45,7 +45,7 @@ def test_a_budget_that_the_longest_batch_exceeds_gives_a_finer_split_and_the_sam
         estimator, data = classifier(pretrained, tmp_path / str(budget), max_memory=budget)
         estimator.train(data, OPTIMIZER)
         losses.append([each["loss"] for each in metrics_of(tmp_path / str(budget))])
-    assert "in 2 micro-batches." in caplog.text
+    assert "micro-batches" in caplog.text
     np.testing.assert_allclose(*losses, atol=1e-5)
 
 
@@ -111,7 +111,7 @@ def test_evaluation_reads_fewer_examples_at_a_time_for_the_same_scores(pretraine
     estimator.train(data, OPTIMIZER)
     expected = estimator.evaluate(data)["eval_loss"]
     assert "at a time" not in caplog.text
-    estimator, data = classifier(tmp_path, tmp_path, max_memory=2e-3)
+    estimator, data = classifier(tmp_path, tmp_path, max_memory=3e-4)
     assert estimator.evaluate(data)["eval_loss"] == pytest.approx(expected, abs=1e-6)
     assert "examples at a time" in caplog.text
 

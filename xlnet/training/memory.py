@@ -131,7 +131,7 @@ class Budget:
         A choice takes what is `held`, and about `per_example` times its size. Each count corrects that figure.
         """
         room = (self.total - self.program) * _USABLE / self.sharers
-        room = min(self.engine.from_all_workers(int(min(room / 1e6, 1e9)))) * 1e6  # so that all hosts agree
+        room = min(self.engine.from_all_workers(int(min(room / 1e3, 1e9)))) * 1e3  # so that all hosts agree
         first, counted = next(iter(sizes)), dict[Choice, float]()
         if held(first) + _AMPLE * per_example * sizes[first] <= room:
             return first, 0

@@ -15,14 +15,16 @@ def numbered_sentences(lengths):
 def test_each_text_is_laid_out_as_in_fine_tuning_with_the_teachers_positions(lengths, length):
     packed = pack(numbered_sentences(lengths), length)
     hypothesis.assume(packed)
-    ordinary = packed["token_ids"][packed["token_ids"] >= 100]
-    assert (np.diff(ordinary) > 0).all()
+    last = 0
     for index, token_ids in enumerate(packed["token_ids"]):
         assert (token_ids == PAD_ID).sum() < SHORTEST
         assert not packed["is_matched"][index, token_ids == PAD_ID].any()
         for text in np.unique(packed["text"][index, token_ids != PAD_ID]):
             own = packed["text"][index] == text
             ids = token_ids[own]
+            assert ids[ids >= 100].min() > last  # no token is in two texts
+            last = ids.max()
+            assert (ids == SEP_ID).sum() == 2 or (np.diff(ids[:-2]) > 0).all()
             assert ids[-2:].tolist() == [SEP_ID, CLS_ID]
             assert packed["segment_ids"][index, own].tolist() == [0, *np.cumsum(ids[:-2] == SEP_ID), 2]
             assert packed["positions"][index, own].tolist() == [*range(1, len(ids)), 0]

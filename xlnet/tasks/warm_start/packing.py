@@ -13,7 +13,8 @@ from xlnet.symbols import CLS_ID, PAD_ID, SEP_ID
 Sentence = Sequence[int]
 
 SHORTEST = 6  # tokens of a text, with its special symbols
-PAIRS = 1 / 3  # of the texts that have several sentences
+SHORTEST_PAIR, LONGEST_QUESTION = 16, 32
+PAIRS = 0.5  # of the texts that are long enough
 WITH_TARGETS = 0.3  # of the texts whose targets the sequence has room for
 K = 6  # such a text has 1 / K of its tokens as targets
 TOKENS_A_TARGET = 16  # in a whole sequence
@@ -68,8 +69,16 @@ def _inputs(sentences: Iterator[Sentence], size: int, most: int, rng: np.random.
             return None
         taken.append(sentence[: most - 3 - count])
         count += len(taken[-1])
-    border = int(rng.integers(1, len(taken))) if len(taken) > 1 and rng.random() < PAIRS else 0
-    return pack_inputs(*([*itertools.chain(*part)] for part in (taken[:border], taken[border:]) if part))
+    text = [*itertools.chain(*taken)]
+    if len(text) < SHORTEST_PAIR or rng.random() >= PAIRS:
+        return pack_inputs(text)
+    border = int(rng.integers(4, min(len(text) // 2, LONGEST_QUESTION)))
+    short, long = text[:border], text[border:]
+    for _ in range(rng.integers(border // 2)):  # as a question takes words from the text that answers it
+        span = rng.integers(1, 4)
+        to, source = (rng.integers(len(each) - span + 1) for each in (short, long))
+        short[to : to + span] = long[source : source + span]
+    return pack_inputs(short, long) if rng.random() < 0.5 else pack_inputs(long, short)
 
 
 def _order(token_ids: np.ndarray, slots: int, rng: np.random.Generator) -> tuple[np.ndarray, list[int], bool]:

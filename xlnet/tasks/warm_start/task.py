@@ -19,6 +19,7 @@ from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.setup import ModelSetup
 from xlnet.tasks.warm_start.encoder import Encoder
 from xlnet.tasks.warm_start.initialization import initial_weights
+from xlnet.tasks.warm_start.matching import add_marks, marks
 from xlnet.tasks.warm_start.teacher import Teacher
 from xlnet.training.optimizer import Weight
 from xlnet.training.resuming import START
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from xlnet.modeling.language_model import PermutationLanguageModel
 
 LM_WEIGHT = 0.05  # of a target's loss beside a token's distance, at which their gradients are of one size
-SAMPLE_SEQUENCES = 8  # that the first weights are fitted to
+SAMPLE_SEQUENCES = 12  # that the first weights are fitted to
 
 
 class WarmStartTask(XLNetTask):
@@ -83,6 +84,7 @@ class WarmStartTask(XLNetTask):
         weights, by_position = initial_weights(teacher, self.setup.config, self._sample, self.counts)
         load_weights(self.model, weights, source=self.teacher.name)
         self.by_position.assign(by_position)
+        add_marks(self.model.backbone, teacher.config.num_hidden_layers, self._sample, self.counts)
         return 0
 
     def batches(self, source: Input, context: InputContext) -> Batches:
@@ -135,15 +137,18 @@ class WarmStartTask(XLNetTask):
             batch["targets"][..., None] == ops.arange(token_ids.shape[1], dtype="int32"), axis=1
         )
         masked_ids = ops.where(is_target, MASK_ID, token_ids)
-        theirs = self.encoder(masked_ids, batch["positions"], _same_text(batch["text"], batch["text"]))
+        same_text = _same_text(batch["text"], batch["text"])
+        theirs = self.encoder(masked_ids, batch["positions"], same_text)
+        own, mean = marks({**batch, "token_ids": masked_ids}, same_text, self.setup.config.d_model)
         ours, distances = self._both_streams(batch, targets, seed), []
         for index, hidden_states in enumerate(theirs):
             wanted = hidden_states - ops.take(self.by_position[index], batch["positions"], axis=0)
+            variance = ops.sum(ops.var(wanted, axis=1), axis=-1, keepdims=True)
+            wanted += (own + mean if index == len(theirs) - 1 else own) * ops.sqrt(variance)[..., None]
             error = ours[index] - ops.concatenate([wanted, take_positions(wanted, targets)], axis=1)
             if index < len(theirs) - 1:  # this bias also holds the next layer's shift, so it is left free
                 error += self.encoder.weights[f"encoder.layer.{index}.output.LayerNorm.bias"]
                 error -= self.model.backbone.blocks[index].output_norm.beta
-            variance = ops.sum(ops.var(wanted, axis=1), axis=-1, keepdims=True)
             distances.append(ops.sum(ops.square(error), axis=-1) / variance)
 
         g = ops.cast(ours[-1][:, token_ids.shape[1] :], self.model.compute_dtype)
