@@ -37,10 +37,8 @@ def test_a_new_model_holds_the_marks_in_its_last_layer_and_cls_knows_how_much_a_
 
     def correlations():
         sizes = np.array(backbone(inputs)["hidden"]) @ direction
-        within = (sizes[:, :12] - sizes[:, :12].mean(axis=1, keepdims=True)).ravel()
-        return np.corrcoef(within, is_marked[:, :12].ravel())[0, 1], np.corrcoef(
-            sizes[:, -1], is_marked.sum(1)
-        )[0, 1]
+        within = [(each[:, :12] - each[:, :12].mean(1, keepdims=True)).ravel() for each in (sizes, is_marked)]
+        return np.corrcoef(within)[0, 1], np.corrcoef(sizes[:, -1], is_marked.sum(axis=1))[0, 1]
 
     before = correlations()
     matching.add_marks(backbone, 3, sample, np.ones(200))
