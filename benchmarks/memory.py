@@ -133,7 +133,8 @@ def budgets(folder: Path) -> None:
 
 def squad(folder: Path) -> None:
     flags = write_inputs(folder, "large") | {"max_memory": 15}
-    train(flags, train_batch_size=48, train_steps=1)
+    train(flags, train_batch_size=48, train_steps=1, dry_run=True)
+    train(flags, train_batch_size=12, train_steps=1)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ SLOWEST = (
     "tpu",
     "replicas",
     "docs",
+    "notebooks",
     "new_york",
     "defaults",
     "recipes",

@@ -127,5 +127,5 @@ def test_a_checkpoint_shaped_like_the_released_base_loads_with_nothing_left_over
     weights = stored.read_weights()
     tf_checkpoints.remove(stored.path)  # half a gigabyte, which pytest would keep
     assert weights.keys() == named_weights(model).keys()
-    load_weights(model, weights, source=stored.path)
+    load_weights(model, dict(weights), source=stored.path)
     np.testing.assert_array_equal(model.backbone.embedding, weights["backbone/embedding"])

@@ -34,6 +34,7 @@ def classifier(start, folder, **run):
 
 
 @pytest.mark.slow
+@pytest.mark.jax  # it compiles sooner. The dry runs count on TensorFlow.
 def test_a_budget_that_the_longest_batch_exceeds_gives_a_finer_split_and_the_same_losses(
     pretrained, tmp_path, caplog
 ):
@@ -106,6 +107,7 @@ def test_a_device_that_runs_out_all_the_same_splits_further_and_goes_on(tmp_path
 
 
 @pytest.mark.slow
+@pytest.mark.jax  # it compiles sooner. The dry runs count on TensorFlow.
 def test_evaluation_reads_fewer_examples_at_a_time_for_the_same_scores(pretrained, tmp_path, caplog):
     estimator, data = classifier(pretrained, tmp_path)
     estimator.train(data, OPTIMIZER)

@@ -37,7 +37,7 @@ def tpu(monkeypatch):
 
 def task_flags(task, folder):
     command, own_flags = TASKS[task]
-    flags = job_flags(command, folder) | RUN | DROPOUT | own_flags(folder)
+    flags = job_flags(command, folder) | RUN | own_flags(folder)
     predicting = {} if command == "pretrain" else {"do_predict": True, "predict_batch_size": 4}
     return command, taken_by(command, flags | predicting)
 
@@ -140,7 +140,7 @@ def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
     xlnet_command, tpu, tmp_path, task
 ):
     command, flags = task_flags(task, tmp_path)
-    flags |= {
+    flags |= DROPOUT | {
         "precision": "bfloat16",
         "grad_accum_steps": 2,
         "recompute": True,
@@ -156,7 +156,7 @@ def test_a_task_runs_in_bfloat16_with_dropout_accumulation_and_recomputation(
 def test_pretraining_on_a_pod_of_two_hosts_resumes_and_matches_the_cpu(xlnet_command, tmp_path):
     skip_without_private_networks()
     command, flags = task_flags("permutation", tmp_path)
-    flags |= {"train_batch_size": 16, "eval_batch_size": 8, "grad_accum_steps": 2}
+    flags |= DROPOUT | {"train_batch_size": 16, "eval_batch_size": 8, "grad_accum_steps": 2}
     expected, model_dir = tmp_path / "cpu", tmp_path / "pod"
     xlnet_command(command, model_dir=expected, **flags)
 

@@ -5,7 +5,8 @@ import pytest
 
 from xlnet import InputError
 from xlnet.tasks.classification.labels import Labels
-from xlnet.tasks.classification.metrics import decide, default_metrics, score
+from xlnet.tasks.classification.metrics import decide, default_metrics, mean_loss, score
+from xlnet.tasks.classification.task import example_losses
 from xlnet.tasks.reports import format_details
 
 TWO = Labels("classes", ("ham", "spam"))
@@ -87,3 +88,20 @@ def test_details_of_hundreds_of_classes_show_the_worst():
     assert len(lines) < 60
     assert lines[2].startswith("c299")
     assert lines[-1].split() == ["c299", "->", "c7", "1"]
+
+
+@pytest.mark.parametrize(
+    ("problem", "truth"),
+    [
+        ("classes", [0, 1, 1]),
+        ("multi_label", [[0, 1], [1, 1], [0, 0]]),
+        ("regression", [[0.5, 2], [1, 3], [0, -1]]),
+    ],
+)
+def test_the_loss_that_is_reported_is_the_one_that_is_trained(problem, truth):
+    labels, logits, truth = (
+        Labels(problem, ("a", "b")),
+        np.float32([[1, -2], [0.5, 3], [0, 0]]),
+        np.float32(truth),
+    )
+    assert mean_loss(logits, truth, labels) == pytest.approx(np.mean(example_losses(labels, logits, truth)))

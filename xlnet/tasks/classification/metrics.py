@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xlnet.arrays import log_softmax
 from xlnet.errors import InputError
 from xlnet.tasks.classification.labels import Labels
 
@@ -25,6 +26,16 @@ def decide(logits: ArrayLike, labels: Labels, threshold: float = 0.0) -> np.ndar
     if labels.outputs == 2:
         return (logits[:, 1] - logits[:, 0] > threshold).astype(np.int64)
     return logits.argmax(axis=1)
+
+
+def mean_loss(logits: np.ndarray, truth: np.ndarray, labels: Labels) -> float:
+    """Returns that of training, without class weights. It is in NumPy, so that an ONNX export needs no Keras."""
+    logits = np.asarray(logits, np.float64)
+    if labels.problem == "regression":
+        return float(np.mean(np.square(logits - truth.reshape(logits.shape))))
+    if labels.problem == "multi_label":
+        return float(np.mean(np.sum(np.logaddexp(0, logits) - truth * logits, axis=1)))
+    return float(-np.mean(log_softmax(logits)[np.arange(len(truth)), truth.astype(int)]))
 
 
 def default_metrics(labels: Labels) -> tuple[str, ...]:

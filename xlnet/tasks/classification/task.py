@@ -242,8 +242,7 @@ class ClassificationTask(FineTuningTask):
     def metrics(self, examples: list[Example], outputs: Arrays) -> dict[str, Any]:
         logits, truth = self.logits(examples, outputs), self.labels.targets(examples)
         scores = metrics.score(logits, truth, self.labels, self.metric_names, self.predict_threshold)
-        loss = np.mean(np.asarray(example_losses(self.labels, logits, truth.astype("float32"))), dtype=float)
-        return scores | {"eval_loss": float(loss)}
+        return scores | {"eval_loss": metrics.mean_loss(logits, truth, self.labels)}
 
     def predictions(self, examples: list[Example], outputs: Arrays) -> list[Prediction]:
         return as_predictions(self.logits(examples, outputs), self.labels, self.predict_threshold)
