@@ -61,7 +61,7 @@ def pretraining_gaps() -> list[tuple[str, float, float]]:
 
     step = TrainStep(task, xlnet.OptimizerConfig(learning_rate=0, train_steps=1), RUN, len(is_target))
     losses = step.engine.compile(task.forward, task.model.weights)(batch | state)[0]["losses"]
-    sums, _ = step.engine.compile(step.compute_gradients, task.model.weights)(batch, state, np.uint32(0))
+    sums, _ = step.engine.compile(step.compute_gradients, task.model.weights)(batch, state, np.uint32(0), 0)
     gradients = {
         name: each / sums.size for name, each in zip(task.weights, sums.gradients.dense, strict=True)
     }

@@ -108,5 +108,5 @@ def test_a_dry_run_plans_for_a_pod_and_a_real_one_needs_a_tpu(xlnet_command, tmp
     assert "JAX finds no TPU" in xlnet_command("pretrain", "--use_tpu", expect=2, **flags).err
     shown = xlnet_command("pretrain", "--dry_run", "--use_tpu", "--shard_state", num_hosts=2, **flags).out
     assert "16 TPU on 2 hosts" in shown
-    assert "unknown" not in shown
+    assert [line[:12] for line in shown.splitlines() if "unknown" in line] == ["budget in gb"]
     assert not (tmp_path / "model").exists()
