@@ -147,12 +147,15 @@ class Tokenizer:
         They are padded on the left, so that every text's <cls> is last.
 
         Args:
-            texts: A string, or a list of strings and pairs of strings.
+            texts: A string, or a list of strings and pairs of strings, or a DataFrame of those.
             max_seq_length: The most tokens of an input. By default none is cut.
         """
-        from xlnet.data_utils.io.columns import as_texts  # which imports this file
+        from xlnet.data_utils.io.columns import as_texts, frame_texts  # which import this file
+        from xlnet.data_utils.io.tables import is_data_frame
 
-        rows = enumerate([texts] if isinstance(texts, str) else texts)
+        rows = enumerate(
+            [texts] if isinstance(texts, str) else frame_texts(texts) if is_data_frame(texts) else texts
+        )
         parts = ([*map(self.encode, as_texts(text, f"input {number}"))] for number, text in rows)
         if max_seq_length is not None:
             check_range("max_seq_length", max_seq_length, 5, None)

@@ -10,9 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from xlnet import engines, files, tf_checkpoints
 from xlnet.data_utils.io.tsv import write_tsv
-from xlnet.errors import InputError, OutOfMemoryError
+from xlnet.errors import InputError
 from xlnet.inference.runner import ExportConfig
 from xlnet.lazy import keras
+from xlnet.lazy_tensorflow import out_of_memory_errors
 from xlnet.settings import check_range
 from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.base import XLNetTask, check_model_dir
@@ -94,14 +95,13 @@ class Estimator(Generic[AnyTask]):
         self._splits_left = None
         while True:
             self._leaner_splits = []
-            try:
-                with guards.explained_failures():
+            with guards.explained_failures():
+                try:
                     return self._train(data, optimizer, hooks)
-            except OutOfMemoryError:
-                if (
-                    not self._leaner_splits or self._engine.processes > 1
-                ):  # the others would wait for this host
-                    raise
+                except out_of_memory_errors():
+                    is_alone = self._engine.processes == 1  # other hosts would wait for this one
+                    if not (self._leaner_splits and is_alone):
+                        raise
             log.warning(
                 "The device ran out of memory, so the run goes back to its last checkpoint, and splits further."
             )

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import itertools
 import json
+import math
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -72,9 +73,9 @@ class TableWriter:
 
     def _json(self, rows: Iterable[Row]) -> Iterator[str]:
         if self.suffix != "json":
-            yield from (_as_json(row) + "\n" for row in rows)
+            yield from (as_json(row) + "\n" for row in rows)
             return
-        yield from (f"{',' if number else '['}\n{_as_json(row)}" for number, row in enumerate(rows))
+        yield from (f"{',' if number else '['}\n{as_json(row)}" for number, row in enumerate(rows))
         yield "\n]\n"
 
     def _write_excel(self, file: BinaryIO, rows: Iterable[Row]) -> None:
@@ -90,7 +91,7 @@ class TableWriter:
             return cell
 
         for cells in self._lines(rows):
-            sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
+            sheet.append([cell if _suits_excel(cell) else as_text(str(cell)) for cell in cells])
         book.save(file)
 
     def _write_parquet(self, file: BinaryIO, rows: Iterable[Row]) -> None:
@@ -111,11 +112,13 @@ class TableWriter:
         pyarrow = required("pyarrow")
         try:
             schemas.add(pyarrow.schema(pyarrow.array(rows).type))
-            return pyarrow.unify_schemas([*schemas], promote_options="permissive")
+            schema = pyarrow.unify_schemas([*schemas], promote_options="permissive")
+            required("pyarrow.parquet").ParquetWriter(io.BytesIO(), schema).close()
+            return schema
         except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(
-                f"a column mixes kinds of values, which Parquet can't hold ({error!s:.200}). Write JSON Lines in "
-                f"place of `output={self.path}`."
+                f"a column has values that Parquet can't hold, such as those of several kinds ({error!s:.200}). "
+                f"Write JSON Lines in place of `output={self.path}`."
             ) from None
 
 
@@ -124,11 +127,21 @@ def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
     return iter(lambda: [*itertools.islice(stream, ROWS_AT_ONCE)], [])
 
 
+def _suits_excel(cell: Any) -> bool:
+    """Its numbers have 15 digits, which a long id exceeds."""
+    if isinstance(cell, int):
+        return abs(cell) < 10**15
+    return math.isfinite(cell) if isinstance(cell, float) else cell is None
+
+
 def _flat(cell: Any) -> Any:
     if isinstance(cell, list | tuple | dict):
-        return _as_json(cell)
+        return as_json(cell)
     return cell if isinstance(cell, str | int | float | None) else str(cell)
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+def as_json(value: Any) -> str:
+    """JSON has no NaN or infinity, so those become null."""
+    return json.dumps(
+        json.loads(json.dumps(value, default=str), parse_constant=lambda _: None), ensure_ascii=False
+    )

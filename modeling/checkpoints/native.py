@@ -170,7 +170,7 @@ def read_safetensors(path: str) -> Arrays:
             return files.retried(read)
     except InputError:
         raise
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
 
 

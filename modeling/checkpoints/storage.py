@@ -68,7 +68,8 @@ class StoredModel:
                 return base
         raise InputError(
             f"{self.path} is from a run with LoRA, whose checkpoints need the base model {about.base}. That is gone "
-            "or has changed. Put it back, or name a copy with `init_checkpoint` and let the run finish."
+            "or has changed. Put it back, or name a copy with `init_checkpoint` and let the run finish. A finished "
+            "run's model needs no base: to use it as it is, don't ask for training."
         )
 
     def require_config(self) -> XLNetConfig:

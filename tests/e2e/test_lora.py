@@ -97,7 +97,7 @@ def test_a_run_resumes_exactly_on_its_base_model_wherever_that_lies(adapted, hal
     assert_equal(weights_of(half_done), weights_of(adapted))
 
 
-def test_no_other_base_model_will_do(half_done, tmp_path):
+def test_no_other_base_model_or_alpha_will_do(half_done, pretrained, tmp_path):
     other = write_pretrained(tmp_path / "other")
     native.write_safetensors(
         f"{other}/weights.safetensors", {name: 2 * x for name, x in weights_of(other).items()}
@@ -105,6 +105,10 @@ def test_no_other_base_model_will_do(half_done, tmp_path):
     for start in (other, half_done):
         with pytest.raises(xlnet.InputError, match="another base model"):
             xlnet.finetune(start, ROWS, model_dir=half_done, allow_changed_settings=True, **RUN)
+    with pytest.raises(xlnet.InputError, match=r"lora_alpha=32.*can't change"):
+        xlnet.finetune(
+            pretrained, ROWS, model_dir=half_done, allow_changed_settings=True, lora_alpha=8, **RUN
+        )
     config = json.loads((half_done / "config.json").read_text())
     config["lora"]["base"] = str(other)
     (half_done / "config.json").write_text(json.dumps(config))

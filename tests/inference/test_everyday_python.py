@@ -1,6 +1,7 @@
 """The calls that people know from other libraries."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -29,6 +30,7 @@ def test_the_tokenizer_gives_the_backbone_its_inputs_with_cls_last(folder):
     hidden = xlnet.XLNet.from_pretrained(str(folder))(model.tokenizer(TEXTS))["hidden"]
     assert_allclose(hidden[:, -1], model.embed(TEXTS, pooling="cls"), atol=1e-5)
     assert model.tokenizer(TEXTS[0], max_seq_length=5)["token_ids"].shape == (1, 5)
+    assert len(model.tokenizer(pd.DataFrame({"text": ["A cat.", "A dog."]}))["token_ids"]) == 2
 
 
 def test_a_backbone_is_saved_as_it_now_is(folder, tmp_path):

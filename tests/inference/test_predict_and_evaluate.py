@@ -161,6 +161,40 @@ def test_bad_input_is_refused_before_the_work(xlnet_command, exported, tmp_path,
     assert ([*tmp_path.iterdir()], path.read_text()) == ([path], content)
 
 
+def test_a_text_in_an_unknown_script_is_judged_with_the_whole_file(exported, monkeypatch, tmp_path):
+    monkeypatch.setattr(table_writers, "ROWS_AT_ONCE", 4)
+    model, (path, output) = (
+        xlnet.load(exported("classification")),
+        (tmp_path / "in.txt", tmp_path / "out.jsonl"),
+    )
+    path.write_text("שלום עולם גדול\n" + "A cat.\n" * 3 + "שלום עולם גדול\n")
+    model.predict_file(path, output)
+    assert len(lines_of(output)) == 5
+    path.write_text("שלום עולם גדול\n" * 3)
+    with pytest.raises(xlnet.InputError, match="unknown"):
+        model.predict_file(path, output)
+
+
+def test_cells_that_a_format_lacks_are_not_bent(exported, tmp_path):
+    rows = [{"text": "A cat.", "id": 1234567890123456789, "odds": float("inf"), "meta": {}}]
+    model, path = xlnet.load(exported("classification")), write_json_lines(tmp_path / "in.jsonl", rows)
+    model.predict_file(path, tmp_path / "out.xlsx")
+    assert [*openpyxl.load_workbook(tmp_path / "out.xlsx").active.values][1][1:3] == (
+        "1234567890123456789",
+        "inf",
+    )
+    model.predict_file(path, tmp_path / "out.jsonl")
+    assert lines_of(tmp_path / "out.jsonl")[0]["odds"] is None
+    with pytest.raises(xlnet.InputError, match="Parquet can't hold"):
+        model.predict_file(path, tmp_path / "out.parquet")
+
+
+def test_a_tagger_takes_no_table_of_sentences_for_one_of_words(exported, tmp_path):
+    (tmp_path / "in.tsv").write_text("id\tsentence\n1\tA cat sat\n2\tA dog ran\n")
+    with pytest.raises(xlnet.InputError, match="has no text"):
+        xlnet.load(exported("tagging")).predict_file(tmp_path / "in.tsv", tmp_path / "out.csv")
+
+
 def test_only_a_few_rows_are_held_at_a_time(exported, monkeypatch, tmp_path):
     model, peaks = xlnet.load(exported("classification")), []
     monkeypatch.setattr(table_writers, "ROWS_AT_ONCE", 16)

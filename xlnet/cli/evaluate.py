@@ -1,10 +1,9 @@
 """`xlnet evaluate`: scores any fine-tuned model."""
 
-import json
-
 from xlnet.cli import inference_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
+from xlnet.data_utils.io.table_writers import as_json
 from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.inference.trained_model import TrainedModel
 from xlnet.tasks.race.entry import RaceConfig
@@ -28,7 +27,7 @@ READING_FLAGS = (
 
 def main(flags: Flags) -> None:
     options = flags.given(*(flag.name for flag in READING_FLAGS))
-    print(json.dumps(TrainedModel(inference_flags.open_runner(flags)).evaluate(flags.input, **options)))
+    print(as_json(TrainedModel(inference_flags.open_runner(flags)).evaluate(flags.input, **options)))
 
 
 COMMAND = Command(DESCRIPTION, {"Model": inference_flags.HEAD_FLAGS, "File": (INPUT, *READING_FLAGS)}, main)

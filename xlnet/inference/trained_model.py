@@ -73,7 +73,8 @@ class TrainedModel:
         task = self._task
         if not (examples := task.examples([inputs] if _is_one(inputs) else inputs, "predict")):
             return []
-        return _like(inputs, list(task.predictions(examples, self._outputs(examples))))
+        check_known(task.tokenizer, examples, task.text_fields)
+        return _like(inputs, self._predictions(examples))
 
     def predict_file(
         self, input: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
@@ -86,7 +87,7 @@ class TrainedModel:
             **options: The script's flags for reading a file, such as `text_column`.
         """
         source = self._reader(options, predict_file=os.path.expanduser(input))
-        label_file(self._task, self.predict, source, os.path.expanduser(output))
+        label_file(self._task, self._predictions, source, os.path.expanduser(output))
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """Returns the scores of a fine-tuned model, under the names of `metrics`. It writes nothing.
@@ -98,6 +99,7 @@ class TrainedModel:
         task, reader = self._task, self._reader(options, eval_file=expanded(data))
         if not (examples := task.examples(reader.read("eval", task), "eval")):
             raise InputError("the data holds no examples.")
+        check_known(task.tokenizer, examples, task.text_fields)
         return task.metrics(examples, self._outputs(examples)) | {
             "global_step": self._runner.stored.step or 0
         }
@@ -114,6 +116,9 @@ class TrainedModel:
                 f"{self._runner.stored.path} has no fine-tuned head to predict with. Fine-tune it first."
             )
         return task
+
+    def _predictions(self, examples: Any) -> list[Any]:
+        return list(self._task.predictions(examples, self._outputs(examples)))
 
     def _outputs(self, examples: Any) -> Arrays:
         outputs = self._runner.run(self._runner.predictor(self._task), model_inputs(self._task, examples))

@@ -116,7 +116,6 @@ def warn_of_cuts(cut: int, examples: int, place: str) -> None:
 
 def model_inputs(task: FineTuningTask, examples: Sequence[Any]) -> list[Feature]:
     """Returns the features for `infer`, outside a dataset."""
-    check_known(task.tokenizer, examples, task.text_fields)
     inputs, cut = list[Feature](), 0
     for feature in features_of(task, examples):
         cut += feature["counts"]["cut"]

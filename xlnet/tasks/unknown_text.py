@@ -6,7 +6,7 @@ from typing import Any
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 
-_SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 200, 1000
+SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 200, 1000
 _ODD_CHARACTERS = 4  # an emoji or a name in another script may be all of a text
 _ODD_TEXTS = 2  # so many may open a stream
 
@@ -38,7 +38,7 @@ class UnknownTally:
 def check_known(tokenizer: Tokenizer, examples: Sequence[Any], fields: Sequence[str] = ()) -> None:
     """Judges a sample from all over the examples, by these `fields` or else by all their strings."""
     tally = UnknownTally(tokenizer)
-    for index in range(0, len(examples), len(examples) // _SAMPLE_TEXTS + 1):
+    for index in range(0, len(examples), len(examples) // SAMPLE_TEXTS + 1):
         example = examples[index]
         values = [getattr(example, name, None) for name in fields] or _values(example)
         tally.add(" ".join(value[:_SAMPLE_CHARACTERS] for value in values if isinstance(value, str)))

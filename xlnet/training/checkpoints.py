@@ -14,7 +14,7 @@ from xlnet import files, tf_checkpoints
 from xlnet.engines.base import RecurrentState, Variable
 from xlnet.errors import InputError
 from xlnet.training.config import RunConfig
-from xlnet.training.resuming import START, changed_settings
+from xlnet.training.resuming import AFRESH, START, changed_settings
 from xlnet.training.task import Batches
 from xlnet.training.train_step import TrainStep
 
@@ -152,15 +152,16 @@ class Checkpoints:
 
     def _compare_settings(self, saved: Mapping[str, Any], step: int) -> None:
         start = self.settings.get("init_checkpoint")
-        if (
-            saved.get("lora_rank")
-            and self.settings.get("lora_rank")
-            and saved[START] != self.settings.get(START)
-        ):
-            raise InputError(
-                f"{self.folder} holds a run with LoRA on {saved['init_checkpoint']}, and {start} is another base "
-                "model. Name the same one with `init_checkpoint`, or choose another `model_dir`."
-            )
+        if saved.get("lora_rank") and self.settings.get("lora_rank"):  # its factors mean nothing otherwise
+            if saved[START] != self.settings.get(START):
+                raise InputError(
+                    f"{self.folder} holds a run with LoRA on {saved['init_checkpoint']}, and {start} is another base "
+                    "model. Name the same one with `init_checkpoint`, or choose another `model_dir`."
+                )
+            if saved["lora_alpha"] != self.settings["lora_alpha"]:
+                raise InputError(
+                    f"{self.folder} holds a run with `lora_alpha={saved['lora_alpha']}`, which can't change. {AFRESH}"
+                )
         # The starting model is gone, or the run's own stands in for it.
         if start and (START not in self.settings or os.path.dirname(start) == self.folder.rstrip("/")):
             self.settings = {name: value for name, value in self.settings.items() if name != START}

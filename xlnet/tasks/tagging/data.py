@@ -141,8 +141,10 @@ def _has_a_word_a_row(
 ) -> bool:
     if not (holds_values(path, encoding) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}):
         lines = [line for _, line in itertools.islice(read_lines(path, encoding), SAMPLE_ROWS)]
-        has_sentences = suffix_of(path) == "tsv" and "text" in map(column_key, "".join(lines[:1]).split("\t"))
-        if not has_sentences:
+        has_phrases = 2 * sum(" " in line.strip() and "\t" in line for line in lines) >= len(lines)
+        if not (
+            suffix_of(path) == "tsv" and (has_phrases or "text" in map(column_key, lines[0].split("\t")))
+        ):
             return bool(
                 word_column or re.search("conll|tsv", suffix_of(path)) or Columns(path, lines).are_columns()
             )
