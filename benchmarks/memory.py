@@ -54,6 +54,7 @@ def counted_gb(preset: str, sequences: int, **options: object) -> float:
         TrainStep(task, xlnet.OptimizerConfig(learning_rate=1e-5, train_steps=1), run, len(ids)),
         Budget(task, run),
     )
+    budget.copies = 1  # as on a card
     split = budget.split(step, batches, possible_splits(task, run, len(ids)))
     return (budget.needed(budget.count(step, batches, split)) - budget.program) / 1e9
 
@@ -134,7 +135,7 @@ def budgets(folder: Path) -> None:
 def squad(folder: Path) -> None:
     flags = write_inputs(folder, "large") | {"max_memory": 15}
     train(flags, train_batch_size=48, train_steps=1, dry_run=True)
-    train(flags, train_batch_size=12, train_steps=1)
+    train(flags, train_batch_size=2, train_steps=1)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def test_a_budget_that_the_longest_batch_exceeds_gives_a_finer_split_and_the_sam
 
 
 def counted_plan(monkeypatch, folder, gb, guess=1e9):
-    """The compiler is made to count 1 GB an example, or a quarter of that with recomputation."""
+    """The compiler is made to count half a GB an example, which a CPU needs twice, or a quarter with recomputation."""
 
     class Task(LinearTask):
         recompute = None
@@ -60,14 +60,14 @@ def counted_plan(monkeypatch, folder, gb, guess=1e9):
             return guess
 
     def planned_bytes(engine, function, read, batch, *_):
-        return len(batch["x"]) * (0.25e9 if function.__self__.split.recompute else 1e9)
+        return len(batch["x"]) * (0.125e9 if function.__self__.split.recompute else 0.5e9)
 
     run = xlnet.RunConfig(model_dir=folder, num_core_per_host=1, max_memory=gb)
     monkeypatch.setattr(type(run.connect()), "planned_bytes", planned_bytes)
     return xlnet.Estimator(Task(), run).plan(Task().input(DATA, batch_size=12), OPTIMIZER)
 
 
-@pytest.mark.parametrize("guess", [0.6e9, 5e9])
+@pytest.mark.parametrize("guess", [0.3e9, 5e9])
 @pytest.mark.parametrize(
     ("gb", "expected"), [(14, (12, False)), (13, (6, False)), (4, (3, False)), (1, (3, True))]
 )
@@ -113,7 +113,7 @@ def test_evaluation_reads_fewer_examples_at_a_time_for_the_same_scores(pretraine
     estimator.train(data, OPTIMIZER)
     expected = estimator.evaluate(data)["eval_loss"]
     assert "at a time" not in caplog.text
-    estimator, data = classifier(tmp_path, tmp_path, max_memory=3e-4)
+    estimator, data = classifier(tmp_path, tmp_path, max_memory=5e-4)
     assert estimator.evaluate(data)["eval_loss"] == pytest.approx(expected, abs=1e-6)
     assert "examples at a time" in caplog.text
 

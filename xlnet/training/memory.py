@@ -32,10 +32,13 @@ class Budget:
         self.weights, self.optimizer_state = _bytes(self.variables), 0
         self.total = 1e9 * run.max_memory if run.max_memory else self.engine.memory_limit()
         self._buffers, self.compile_seconds = dict[Split, int | None](), 0.0
-        self.program, self.sharers = 0, 1
+        self.program, self.sharers, self.copies = 0, 1, 1
         if self.engine.kind == "CPU":  # its devices share the memory with each other, and with the program
             self.sharers = self.engine.replicas // self.engine.hosts
             self.program = heap.program_bytes(self.weights * self.sharers)
+            self.copies = (
+                2  # of a step's working memory: once a small array splits the freed block, it takes another
+            )
 
     def check_weights_fit(self) -> None:
         """Says so now, since the optimizer's moments are made before a step can be counted."""
@@ -75,8 +78,9 @@ class Budget:
                 train_step.compute_gradients, self.variables, batch, state, np.uint32(0), np.int32(0)
             )
             self.compile_seconds = time.monotonic() - start
-        buffers = self._buffers[split]
-        return buffers and buffers + self._held_in_training(split) - self.weights - self._trained
+        if not (buffers := self._buffers[split]):
+            return None
+        return self._held_in_training(split) + self.copies * max(buffers - self.weights - self._trained, 0)
 
     def fitted(self, batches: Batches) -> Batches:
         """Returns batches to evaluate or predict, which are smaller if they must be."""
@@ -84,7 +88,7 @@ class Budget:
         def count(size: int) -> int | None:
             batch = batches.largest(size) | dict(self.task.initial_state(size))
             buffers = self.engine.planned_bytes(self.task.infer, self.variables, batch)
-            return buffers and buffers + self.optimizer_state
+            return buffers and self.weights + self.optimizer_state + self.copies * (buffers - self.weights)
 
         sizes = self.smaller_sizes(batches)
         size, least = self._first_to_fit(
@@ -133,6 +137,7 @@ class Budget:
         room = (self.total - self.program) * _USABLE / self.sharers
         room = min(self.engine.from_all_workers(int(min(room / 1e3, 1e9)))) * 1e3  # so that all hosts agree
         first, counted = next(iter(sizes)), dict[Choice, float]()
+        per_example *= self.copies
         if held(first) + _AMPLE * per_example * sizes[first] <= room:
             return first, 0
         while True:
