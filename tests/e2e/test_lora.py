@@ -161,6 +161,15 @@ def test_the_adapter_beside_its_base_model_is_the_merged_model(xlnet_command, ad
     )
 
 
+@pytest.mark.eager
+def test_a_taggers_new_head_starts_at_the_frequencies_of_the_tags(pretrained, tmp_path):
+    rows = [{"tokens": ["The", "big", "old", "cat"], "tags": ["O", "O", "O", "B-PET"]}] * 3
+    xlnet.finetune(
+        pretrained, rows, task="tagging", model_dir=tmp_path, **RUN | {"train_steps": 1, "learning_rate": 0}
+    )
+    assert_allclose(np.exp(weights_of(tmp_path)["tags/bias"]), [10 / 14, 4 / 14], atol=1e-6)
+
+
 def test_wrong_settings_are_named(xlnet_command, pretrained, tmp_path):
     with pytest.raises(xlnet.InputError, match=r"'q_proj'.*query"):
         xlnet.finetune(pretrained, ROWS, model_dir=tmp_path, lora_targets=["q_proj"])

@@ -101,7 +101,10 @@ class KerasRunner(Runner):
             if not self._backbone:
                 with self._building():
                     backbone = XLNet(self.config, dataclasses.replace(self.setup.options, mem_len=0))
-                load_weights(backbone, self._arrays, source=self.stored.path, prefix="backbone/")
+                own = {
+                    name: self._arrays.pop(name) for name in [*self._arrays] if name.startswith("backbone/")
+                }
+                load_weights(backbone, own, source=self.stored.path, prefix="backbone/")
                 self._backbone = backbone
             return self._backbone
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Iterator
@@ -103,7 +104,18 @@ class TaggingTask(FineTuningTask):
             return weights
         return weights | {name: array[..., [*map(theirs.index, self.labels)]] for name, array in head.items()}
 
+    def warm_start(self, *, for_training: bool) -> int:
+        """A new head starts at the tags' frequencies, which LoRA would learn by giving all words one vector."""
+        step = super().warm_start(for_training=for_training)
+        if for_training and self.setup.options.lora_rank and not self.model.head.bias.numpy().any():
+            self.model.head.bias.assign(np.log(self._counts / self._counts.sum()))
+        return step
+
     # The data.
+
+    def adapt(self, examples: list[Sentence]) -> None:
+        counts = collections.Counter(tag for sentence in examples for tag in sentence.tags or ())
+        self._counts = np.array([counts[tag] + 1 for tag in self.labels], "float32")
 
     def examples(self, data: Any, mode: Mode) -> list[Sentence]:
         sentences = data if isinstance(data, Dataset) else Dataset(data, labelled=False)
