@@ -13,7 +13,6 @@ from xlnet.data_utils.io.tsv import write_tsv
 from xlnet.errors import InputError
 from xlnet.inference.runner import ExportConfig
 from xlnet.lazy import keras
-from xlnet.lazy_tensorflow import out_of_memory_errors
 from xlnet.settings import check_range
 from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.base import XLNetTask, check_model_dir
@@ -98,7 +97,7 @@ class Estimator(Generic[AnyTask]):
             with guards.explained_failures():
                 try:
                     return self._train(data, optimizer, hooks)
-                except out_of_memory_errors():
+                except guards.out_of_memory_errors():
                     is_alone = self._engine.processes == 1  # other hosts would wait for this one
                     if not (self._leaner_splits and is_alone):
                         raise
