@@ -1,5 +1,7 @@
 """The batch is the user's, and how a device takes it follows from its memory."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,3 +153,14 @@ def test_a_containers_limit_is_the_budget_on_a_cpu(monkeypatch, tmp_path):
     assert heap.allowed_bytes() == 1000
     limit.write_text("max\n")
     assert 1000 < heap.allowed_bytes() <= heap.physical_bytes()
+
+
+def test_a_second_plan_is_counted_for_its_own_batch(monkeypatch, tmp_path):
+    run = xlnet.RunConfig(
+        model_dir=tmp_path, num_core_per_host=1, max_memory=100, allow_changed_settings=True
+    )
+    monkeypatch.setattr(type(run.connect()), "planned_bytes", lambda *given: len(given[3]["x"]) * 1e9)
+    fit(task := LinearTask(), tmp_path)  # with a run to resume, the Estimator keeps its model and its budget
+    estimator, longer = xlnet.Estimator(task, run), dataclasses.replace(OPTIMIZER, train_steps=9)
+    small, large = (estimator.plan(task.input(DATA, batch_size=size), longer) for size in (4, 8))
+    assert large.estimated_gb_per_replica == pytest.approx(2 * small.estimated_gb_per_replica)

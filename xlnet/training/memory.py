@@ -48,6 +48,7 @@ class Budget:
 
     def split(self, train_step: TrainStep, batches: Batches, splits: Sequence[Split]) -> Split:
         """Returns the first that fits."""
+        self._buffers.clear()  # they were counted for an earlier call's batches
         examples = self.engine.replica_batch_size(batches.batch_size)
         self.optimizer_state = _bytes(train_step.variables.values())
         self.optimizer_state //= self.engine.replicas if self.run.shard_state else 1
