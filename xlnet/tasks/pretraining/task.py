@@ -16,7 +16,7 @@ from xlnet.data_utils.tokenizer import pieces_of
 from xlnet.errors import InputError
 from xlnet.lazy import ops
 from xlnet.modeling.config import XLNetConfig, XLNetOptions
-from xlnet.settings import check_choice, check_names, fields_in
+from xlnet.settings import check_choice, check_names, field_names, fields_in
 from xlnet.tasks.base import XLNetTask
 from xlnet.tasks.pretraining.objectives import OBJECTIVES
 from xlnet.tasks.setup import ModelOverrides, ModelPath, ModelSetup, opened
@@ -26,16 +26,7 @@ if TYPE_CHECKING:
     from xlnet.modeling.backbone import XLNet
     from xlnet.modeling.language_model import LanguageModel
 
-_OPTIONS: tuple[str, ...] = (
-    "dropout",
-    "dropatt",
-    "activation_dropout",
-    "recompute",
-    "init",
-    "init_std",
-    "init_range",
-)
-_OPTIONS += ("lora_rank", "lora_alpha", "lora_targets")
+_OPTIONS = field_names(XLNetOptions) - {"mem_len", "reuse_len", "bi_data"}  # the records give the last two
 
 
 class PretrainingTask(XLNetTask):
