@@ -223,7 +223,7 @@ def gap_between(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
 
 
 def run_ours(arguments: argparse.Namespace, work: Path) -> bool:
-    from xlnet.data_utils.tokenizer import pieces_of
+    from xlnet.data_utils.vocabulary_file import pieces_of
     from xlnet.modeling.checkpoints.conversion import convert
     from xlnet.modeling.checkpoints.storage import open_model
 

@@ -1,4 +1,4 @@
-"""Warnings for text that the defaults, which were made for English, would damage."""
+"""Kinds of characters, and warnings for text that the defaults, which were made for English, would damage."""
 
 import logging
 import re
@@ -15,6 +15,7 @@ WITHOUT_SPACES = re.compile(
 )
 
 _SYMBOL = re.compile("|".join(symbol for symbol in SYMBOLS if symbol != SYMBOLS[EOP_ID]))
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _SAMPLE_CHARACTERS = 200_000
 _MARKS_IN_ENGLISH = 0.005  # as a fraction of the characters; Russian has twice that, and Thai thirty times
 _NEEDS_MARKS = re.compile(r"[\u0900-\u109f\u1780-\u17ff\u1ea0-\u1ef9\u3040-\u30ff]")
@@ -59,6 +60,12 @@ class TextWarnings:
                 f"{without_marks(example)!r}. `keep_accents` keeps them; the vocabulary and the pretraining "
                 "need it too."
             )
+
+
+def find_surrogate(text: str) -> str | None:
+    """Returns the first lone surrogate, which a JSON escape can spell but UTF-8 can't."""
+    found = None if text.isascii() else _SURROGATE.search(text)
+    return found[0] if found else None
 
 
 def without_marks(text: str) -> str:

@@ -14,12 +14,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import sentencepiece
-from sentencepiece import sentencepiece_model_pb2, sentencepiece_pb2
+from sentencepiece import sentencepiece_pb2
 
 from xlnet import files
 from xlnet.data_utils.finetuning.packing import pack_inputs, padded_left, truncate_pair
-from xlnet.data_utils.scripts import TextWarnings, without_marks
+from xlnet.data_utils.io.columns import placed_texts
+from xlnet.data_utils.scripts import TextWarnings, find_surrogate, without_marks
+from xlnet.data_utils.vocabulary_file import load_processor, own_settings
 from xlnet.errors import InputError
 from xlnet.settings import MAX_INT32, check_range
 from xlnet.symbols import EOP_ID, SYMBOLS, UNK_ID, VOCABULARY_FILE
@@ -31,12 +32,10 @@ Span = tuple[int, int]
 
 SPACE_MARK = "▁"
 MAX_MODEL_BYTES = 1 << 28
-SETTINGS_MARK = "xlnet-tf2/1"  # with the version of the format
 _CHUNK_CHARACTERS = 1 << 20
 
 _PUNCTUATION = frozenset('!"#$%&()*+,-./:;?@[\\]^_`{|}~')
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # All that normalisation can lengthen or shorten: a run that becomes one character, or a single character.
 _RESIZED = re.compile(r"(\s\s+|``|'')|[^\x00-\x7f\s]")
 
@@ -52,12 +51,6 @@ def normalize(text: str, *, uncased: bool = False, keep_accents: bool = False) -
         if not keep_accents:
             text = _NON_ASCII.sub(lambda run: without_marks(run[0]), text)
     return text.lower() if uncased else text
-
-
-def find_surrogate(text: str) -> str | None:
-    """Returns the first lone surrogate, which a JSON escape can spell but UTF-8 can't."""
-    found = None if text.isascii() else _SURROGATE.search(text)
-    return found[0] if found else None
 
 
 class Tokenizer:
@@ -90,8 +83,8 @@ class Tokenizer:
         self._added_pieces = {index: token for token, index in self.added_tokens.items()}
         self.model_bytes = model_bytes
         self.sha256 = hashlib.sha256(model_bytes).hexdigest()
-        self._processor = _load(model_bytes)
-        own = _own_settings(model_bytes)
+        self._processor = load_processor(model_bytes)
+        own = own_settings(model_bytes)
         self.uncased = "uncased" in own if uncased is None else uncased
         self.keep_accents = "keep_accents" in own if keep_accents is None else keep_accents
         self._warn = TextWarnings(keep_accents=self.keep_accents or bool(own), parse_symbols=parse_symbols)
@@ -150,13 +143,7 @@ class Tokenizer:
             texts: A string, or a list of strings and pairs of strings, or a DataFrame of those.
             max_seq_length: The most tokens of an input. By default none is cut.
         """
-        from xlnet.data_utils.io.columns import as_texts, frame_texts  # which import this file
-        from xlnet.data_utils.io.tables import is_data_frame
-
-        rows = enumerate(
-            [texts] if isinstance(texts, str) else frame_texts(texts) if is_data_frame(texts) else texts
-        )
-        parts = ([*map(self.encode, as_texts(text, f"input {number}"))] for number, text in rows)
+        parts = ([*map(self.encode, each)] for _, each in placed_texts(texts))
         if max_seq_length is not None:
             check_range("max_seq_length", max_seq_length, 5, None)
         return padded_left([pack_inputs(*truncate_pair(each, max_seq_length or MAX_INT32)) for each in parts])
@@ -356,27 +343,6 @@ def identity_of(tokenizer: Tokenizer) -> list[Any]:
     return [tokenizer.sha256, *tokenizer.settings.values()]
 
 
-def pieces_of(model_bytes: bytes) -> list[tuple[str, float]]:
-    """Returns a vocabulary's pieces and scores, which stay as they are when another program saves it again."""
-    processor = _load(model_bytes)
-    return [(processor.IdToPiece(index), processor.GetScore(index)) for index in range(len(processor))]
-
-
-def with_settings(model_bytes: bytes, *, uncased: bool, keep_accents: bool) -> bytes:
-    """Returns a vocabulary that carries its settings, in a field that SentencePiece uses only in training."""
-    model = sentencepiece_model_pb2.ModelProto.FromString(model_bytes)
-    words = [SETTINGS_MARK, *["uncased"] * uncased, *["keep_accents"] * keep_accents]
-    model.trainer_spec.model_prefix = " ".join(words)
-    return model.SerializeToString(deterministic=True)
-
-
-def _own_settings(model_bytes: bytes) -> list[str]:
-    if SETTINGS_MARK.encode() not in model_bytes:
-        return []
-    words = sentencepiece_model_pb2.ModelProto.FromString(model_bytes).trainer_spec.model_prefix.split()
-    return words if words[:1] == [SETTINGS_MARK] else []
-
-
 def _chunks(text: str) -> Iterator[str]:
     """Cuts a very long text before spaces, where it has any. SentencePiece takes 150 bytes a character."""
     start = 0
@@ -386,21 +352,3 @@ def _chunks(text: str) -> Iterator[str]:
         yield text[start:stop]
         start = stop
     yield text[start:]
-
-
-def _load(model_bytes: bytes) -> Any:
-    processor = sentencepiece.SentencePieceProcessor()
-    try:
-        processor.LoadFromSerializedProto(model_bytes)
-    except (RuntimeError, ValueError):
-        raise InputError(
-            f"not a SentencePiece model. Give a {VOCABULARY_FILE}, or train one with `xlnet tokenizer`."
-        ) from None
-    for index, symbol in enumerate(SYMBOLS):
-        found = processor.IdToPiece(index) if index < len(processor) else None
-        if found != symbol:
-            raise InputError(
-                f"id {index} of this vocabulary is {found!r}, where XLNet needs {symbol!r}. "
-                "Train one with `xlnet tokenizer`, which reserves XLNet's symbols."
-            )
-    return processor

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 
 import sentencepiece
 
-from xlnet.data_utils.tokenizer import normalize, with_settings
+from xlnet.data_utils.tokenizer import normalize
+from xlnet.data_utils.vocabulary_file import with_settings
 from xlnet.errors import InputError
 from xlnet.settings import Settings, setting
 from xlnet.symbols import CLS_ID, EOP_ID, SYMBOLS

@@ -5,13 +5,13 @@ import itertools
 import logging
 import re
 import statistics
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlnet.data_utils.io.delimited import NUMBER, SAMPLE_ROWS, may_be_punctuation
-from xlnet.data_utils.io.tables import ReadOptions, Table, read_table
+from xlnet.data_utils.io.tables import ReadOptions, Table, is_data_frame, read_table
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import check_text
 from xlnet.errors import InputError
@@ -110,6 +110,19 @@ def choose_columns(
     found += [f"label in column {table.names[i]}" for i in labels]
     logger.info("%s: %s%.300s.", table.path, "" if table.header else "no header; ", "; ".join(found))
     return Chosen(texts, labels, ids[0] if ids else None)
+
+
+def is_one(inputs: Any) -> bool:
+    """Returns whether this is a single input, rather than a list of them."""
+    return isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
+
+
+def placed_texts(inputs: Any) -> list[tuple[str, Sequence[str]]]:
+    """Returns each text or pair of a list or a DataFrame, or a single string, after the place that errors name."""
+    if is_data_frame(inputs):
+        return [(f"row {number}", each) for number, each in enumerate(frame_texts(inputs), 1)]
+    given = {"the input": inputs} if is_one(inputs) else {f"input {n}": each for n, each in enumerate(inputs)}
+    return [(place, as_texts(value, place)) for place, value in given.items()]
 
 
 def frame_texts(frame: Any) -> list[tuple[str, ...]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from xlnet.data_utils.io.parquet import read_parquet
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
-from xlnet.data_utils.tokenizer import find_surrogate
+from xlnet.data_utils.scripts import find_surrogate
 from xlnet.errors import InputError
 from xlnet.files import is_folder, parse_json
 

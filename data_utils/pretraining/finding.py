@@ -22,7 +22,8 @@ from xlnet.data_utils.pretraining.manifest import (
 )
 from xlnet.data_utils.pretraining.record_set import RecordSet
 from xlnet.data_utils.pretraining.sampler_config import usual_num_predict
-from xlnet.data_utils.tokenizer import Tokenizer, pieces_of
+from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import InputError
 from xlnet.symbols import VOCABULARY_FILE
 

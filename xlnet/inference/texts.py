@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from xlnet import files
-from xlnet.data_utils.io.columns import as_texts
 from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table
 from xlnet.data_utils.io.text_files import decode_lines, read_lines
 from xlnet.errors import InputError
@@ -24,11 +23,6 @@ class Text(NamedTuple):
     place: str  # for errors, such as notes.txt:3
     first: str
     second: str | None = None
-
-    @classmethod
-    def from_value(cls, place: str, value: Any) -> "Text":
-        """Returns the Text of a string or a pair of strings, and refuses anything else."""
-        return cls(place, *as_texts(value, place))
 
     @property
     def parts(self) -> list[str]:

@@ -9,8 +9,7 @@ from typing import Any
 
 from xlnet import engines, files
 from xlnet.arrays import Arrays, join
-from xlnet.data_utils.io.columns import frame_texts
-from xlnet.data_utils.io.tables import is_data_frame
+from xlnet.data_utils.io.columns import is_one, placed_texts
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.inference import attention_maps
@@ -71,7 +70,7 @@ class TrainedModel:
     def predict(self, inputs: Any) -> Any:
         """Returns a fine-tuned model's prediction for each input. docs/python.md has the forms of both."""
         task = self._task
-        if not (examples := task.examples([inputs] if _is_one(inputs) else inputs, "predict")):
+        if not (examples := task.examples([inputs] if is_one(inputs) else inputs, "predict")):
             return []
         check_known(task.tokenizer, examples, task.text_fields)
         return _like(inputs, self._predictions(examples))
@@ -327,20 +326,12 @@ def _results_of(stored: StoredModel) -> tuple[dict[str, Any], list[dict[str, Any
     return metrics, history
 
 
-def _is_one(inputs: Any) -> bool:
-    return isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable)
-
-
 def _texts(inputs: Any) -> list[Text]:
-    if is_data_frame(inputs):
-        return [Text(f"row {number}", *each) for number, each in enumerate(frame_texts(inputs), 1)]
-    if _is_one(inputs):
-        return [Text.from_value("the input", inputs)]
-    return [Text.from_value(f"input {number}", value) for number, value in enumerate(inputs)]
+    return [Text(place, *parts) for place, parts in placed_texts(inputs)]
 
 
 def _like(inputs: Any, results: list[Any]) -> Any:
-    return results[0] if _is_one(inputs) else results
+    return results[0] if is_one(inputs) else results
 
 
 def _apply(worker: Embedder | Scorer | Filler | Generator, texts: Any) -> Any:

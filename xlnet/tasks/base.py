@@ -16,7 +16,7 @@ import numpy as np
 
 from xlnet import files, tf_checkpoints
 from xlnet.arrays import Arrays
-from xlnet.data_utils.tokenizer import pieces_of
+from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import DivergenceError, InputError, MissingError
 from xlnet.lazy import keras
 from xlnet.modeling.checkpoints import lora, native

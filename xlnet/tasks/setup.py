@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from xlnet import files
-from xlnet.data_utils.tokenizer import Tokenizer, pieces_of
+from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints.native import ModelDescription, with_reading
 from xlnet.modeling.checkpoints.storage import StoredModel, open_model, read_description

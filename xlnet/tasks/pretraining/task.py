@@ -12,7 +12,7 @@ import numpy as np
 
 from xlnet.arrays import Arrays, Tensor, Tensors
 from xlnet.data_utils.pretraining.record_set import RecordSet
-from xlnet.data_utils.tokenizer import pieces_of
+from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import InputError
 from xlnet.lazy import ops
 from xlnet.modeling.config import XLNetConfig, XLNetOptions

@@ -7,7 +7,8 @@ import numpy as np
 import sentencepiece
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
-from xlnet.data_utils.tokenizer import Tokenizer, with_settings
+from xlnet.data_utils.tokenizer import Tokenizer
+from xlnet.data_utils.vocabulary_file import with_settings
 from xlnet.errors import InputError
 from xlnet.symbols import SYMBOLS
 
