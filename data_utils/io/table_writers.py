@@ -6,11 +6,10 @@ import io
 import itertools
 import json
 import math
-import pickle
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
+from xlnet.data_utils.io.streams import chunks, spooled
 from xlnet.data_utils.io.tsv import without_formula
 from xlnet.errors import InputError
 from xlnet.lazy import required
@@ -29,6 +28,7 @@ class TableWriter:
     path: str
     columns: dict[str, None] = dataclasses.field(default_factory=dict)
     count: int = 0
+    _schema: Any = None
 
     def __post_init__(self) -> None:
         self.suffix = self.path.lower().rpartition(".")[2]
@@ -37,20 +37,18 @@ class TableWriter:
                 f"`output={self.path}` names no format. End it in one of .{', .'.join(SUFFIXES)}."
             )
 
-    def survey(self, rows: Iterable[Row]) -> None:
-        schemas = set[Any]()
-        for chunk in chunks(rows):
-            self.count += len(chunk)
-            self.columns |= dict.fromkeys(itertools.chain(*chunk))
-            if self.suffix == "parquet":
-                self._unified(schemas, chunk)
-            if self.suffix == "xlsx":
-                longest = max((len(str(_flat(cell))) for row in chunk for cell in row.values()), default=0)
-                if self.count > _EXCEL_ROWS or longest > _EXCEL_CHARACTERS:
-                    raise InputError(
-                        f"Excel holds {_EXCEL_ROWS:,} rows, and {_EXCEL_CHARACTERS:,} characters a cell. The first "
-                        f"{self.count:,} rows go past that, so choose another format than `output={self.path}`."
-                    )
+    def survey(self, rows: list[Row]) -> None:
+        self.count += len(rows)
+        self.columns |= dict.fromkeys(itertools.chain(*rows))
+        if self.suffix == "parquet":
+            self._add_types(rows)
+        if self.suffix == "xlsx":
+            longest = max((len(str(_flat(cell))) for row in rows for cell in row.values()), default=0)
+            if self.count > _EXCEL_ROWS or longest > _EXCEL_CHARACTERS:
+                raise InputError(
+                    f"Excel holds {_EXCEL_ROWS:,} rows, and {_EXCEL_CHARACTERS:,} characters a cell. The first "
+                    f"{self.count:,} rows go past that, so choose another format than `output={self.path}`."
+                )
 
     def write(self, file: BinaryIO, rows: Iterable[Row]) -> None:
         if self.suffix == "parquet":
@@ -96,35 +94,26 @@ class TableWriter:
 
     def _write_parquet(self, file: BinaryIO, rows: Iterable[Row]) -> None:
         """A column's type is known only once all its cells are, so the rows wait in a file of our own."""
-        pyarrow, schemas, count = required("pyarrow"), set[Any](), 0
-        with tempfile.TemporaryFile() as waiting:
-            for chunk in chunks(rows):
-                schema, count = self._unified(schemas, chunk), count + 1
-                pickle.dump(chunk, waiting)
-            waiting.seek(0)
-            with required("pyarrow.parquet").ParquetWriter(
-                file, pyarrow.schema(map(schema.field, self.columns))
-            ) as writer:
-                for _ in range(count):
-                    writer.write_table(pyarrow.Table.from_pylist(pickle.load(waiting), writer.schema))
+        pyarrow = required("pyarrow")
+        with spooled(map(self._add_types, chunks(rows, ROWS_AT_ONCE))) as waiting:
+            schema = pyarrow.schema(map(self._schema.field, self.columns))
+            with required("pyarrow.parquet").ParquetWriter(file, schema) as writer:
+                for chunk in waiting():
+                    writer.write_table(pyarrow.Table.from_pylist(chunk, schema))
 
-    def _unified(self, schemas: set[Any], rows: list[Row]) -> Any:
+    def _add_types(self, rows: list[Row]) -> list[Row]:
+        """Widens Parquet's schema to hold these rows, and returns them."""
         pyarrow = required("pyarrow")
         try:
-            schemas.add(pyarrow.schema(pyarrow.array(rows).type))
-            schema = pyarrow.unify_schemas([*schemas], promote_options="permissive")
-            required("pyarrow.parquet").ParquetWriter(io.BytesIO(), schema).close()
-            return schema
+            own = pyarrow.schema(pyarrow.array(rows).type)
+            self._schema = pyarrow.unify_schemas([self._schema or own, own], promote_options="permissive")
+            required("pyarrow.parquet").ParquetWriter(io.BytesIO(), self._schema).close()
+            return rows
         except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(
                 f"a column has values that Parquet can't hold, such as those of several kinds ({error!s:.200}). "
                 f"Write JSON Lines in place of `output={self.path}`."
             ) from None
-
-
-def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
-    stream = iter(items)
-    return iter(lambda: [*itertools.islice(stream, ROWS_AT_ONCE)], [])
 
 
 def _suits_excel(cell: Any) -> bool:

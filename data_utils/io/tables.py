@@ -101,7 +101,7 @@ def rows_of(data: Any) -> Any:
 
 
 def placed_rows(data: Any) -> Iterator[PlacedRow]:
-    """Yields the rows of a list or a DataFrame as `read_rows` does those of a file."""
+    """Yields the rows of a list or a DataFrame as `read_records` does those of a file."""
     return ((f"input {number}", row) for number, row in enumerate(rows_of(data)))
 
 
@@ -137,7 +137,8 @@ def is_named_as_table(path: str) -> bool:
 def read_records(path: str, encoding: str | None, names: Collection[str] = ()) -> Iterator[PlacedRow]:
     """Yields the rows of any format by the names of their columns, which a header gives. An empty cell is None."""
     if values.holds_values(path, encoding) or suffix_of(path) not in TABLE_SUFFIXES:
-        yield from values.read_rows(path, encoding, values.MAX_JSON_CHARACTERS)
+        rows = read_values(path, encoding, values.MAX_JSON_CHARACTERS)
+        yield from ((f"{path}:{line}", row) for line, row in rows)
         return
     table = read_table(path, ReadOptions(header=True, encoding=encoding), names, needs_columns=True)
     columns = {name: index for name in table.names if name and (index := table.find(name)) is not None}

@@ -6,10 +6,11 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from xlnet import files
+from xlnet.data_utils.io.streams import chunks
 from xlnet.errors import InputError
 from xlnet.lazy import required
 from xlnet.lazy_tensorflow import store_errors
@@ -153,6 +154,14 @@ def decode_lines(
         raise InputError(
             f"{name}:{number + 1}: the file is damaged or cut short ({error}). Copy or compress it again."
         ) from None
+
+
+def joined(lines: Iterable[tuple[int, str]], separator: str, most: int, name: str, remedy: str) -> str:
+    """Joins lines. A file that has over `most` characters is refused, and isn't read to its end."""
+    head = next(chunks(lines, most + 2, lambda each: len(each[1]) + 1), [])
+    if len(text := separator.join(line for _, line in head)) > most:
+        raise InputError(f"{name}:{head[-1][0]}: the file is over the limit of {most:,} characters. {remedy}")
+    return text
 
 
 def _decompressed(stream: io.BufferedReader) -> Any:

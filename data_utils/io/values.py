@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from xlnet.data_utils.io.parquet import read_parquet
-from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, read_lines
+from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, joined, read_lines
 from xlnet.data_utils.scripts import find_surrogate
 from xlnet.errors import InputError
 from xlnet.files import is_folder, parse_json
@@ -67,16 +67,13 @@ def read_values(
     if first.lstrip().startswith("{") and first.rstrip().endswith("}"):
         yield from ((line, row) for line, value in json_lines(lines_again, path) for row in _rows_in(value))
     elif first:
-        value = parse_json(_joined(lines_again, path), path, start, _REMEDY)
+        text = joined(lines_again, "\n", MAX_JSON_CHARACTERS, path, "Split it.")
+        value = parse_json(text, path, start, _REMEDY)
         yield from enumerate(value if isinstance(value, list) else _rows_in(value), 1)
 
 
 def json_lines(lines: Iterable[tuple[int, str]], path: str) -> Iterator[tuple[int, Any]]:
     return ((number, parse_json(line, path, number, _REMEDY)) for number, line in lines if line.strip())
-
-
-def read_rows(path: str, encoding: str | None, longest: int = MAX_LINE_CHARACTERS) -> Iterator[PlacedRow]:
-    return ((f"{path}:{number}", row) for number, row in read_values(path, encoding, longest))
 
 
 def check_object(value: Any, place: str) -> Mapping[str, Any]:
@@ -121,13 +118,3 @@ def _rows_in(value: Any) -> list[Any]:
             index = dict.fromkeys(itertools.chain(*value.values()))
             return [{name: column.get(key) for name, column in value.items()} for key in index] or [value]
     return [value]
-
-
-def _joined(lines: Iterable[tuple[int, str]], path: str) -> str:
-    parts, size = [], 0
-    for _, line in lines:
-        parts.append(line)
-        size += len(line) + 1
-        if size > MAX_JSON_CHARACTERS:
-            raise InputError(f"{path} is over the limit of {MAX_JSON_CHARACTERS:,} characters. Split it.")
-    return "\n".join(parts)

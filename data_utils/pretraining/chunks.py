@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xlnet.data_utils.io.corpus import read_corpus
+from xlnet.data_utils.io.streams import chunks
 from xlnet.data_utils.io.text_files import FilePart, read_lines
 from xlnet.data_utils.pretraining.manifest import RecordSettings
 from xlnet.data_utils.pretraining.prepare_config import PrepareConfig
@@ -127,14 +128,9 @@ class CorpusReader:
 
 def line_batches(lines: Iterable[str], first_line: int) -> Iterator[tuple[int, list[str]]]:
     """Yields batches of lines, each with the number of its first. They take no notice of where files end."""
-    batch, characters = [], 0
-    for line in lines:
-        batch.append(line)
-        characters += len(line) + 1
-        if characters >= LINE_BATCH_CHARACTERS:
-            yield first_line, batch
-            first_line, batch, characters = first_line + len(batch), [], 0
-    yield first_line, batch
+    for batch in chunks(lines, LINE_BATCH_CHARACTERS, lambda line: len(line) + 1):
+        yield first_line, batch
+        first_line += len(batch)
 
 
 def split_into_chunks(

@@ -15,9 +15,9 @@ from tests.helpers.squad_files import write_json_lines
 from tests.helpers.trained_models import write_trained
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import Tokenizer
-from xlnet.data_utils.io import table_writers
 from xlnet.data_utils.io.table_writers import SUFFIXES
 from xlnet.data_utils.io.tables import ReadOptions, read_table
+from xlnet.inference import labelling
 from xlnet.tasks.squad.data import Answer, Question
 from xlnet.tasks.squad.decoding import decode_answers
 from xlnet.tasks.squad.doc_spans import DocSpanConfig, tokenize_question
@@ -148,8 +148,9 @@ def test_a_tagger_writes_a_row_for_each_sentence(exported, tmp_path, name, conte
         ("text,a,a\nA cat.,1,2\n", "out.csv", "several columns named 'a'"),
         ("text,id\n" + "A cat.,1\n" * 2000 + "A dog.\n", "out.csv", "in.csv:2002"),
         ("text\n" + "cat " * 9000, "out.xlsx", "32,767"),
+        ("id,text\n1,\n2,\n", "out.csv", "every row has an empty text"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_input_is_refused_before_the_work(xlnet_command, exported, tmp_path, content, output, complaint):
     (path := tmp_path / "in.csv").write_text(content)
@@ -161,8 +162,16 @@ def test_bad_input_is_refused_before_the_work(xlnet_command, exported, tmp_path,
     assert ([*tmp_path.iterdir()], path.read_text()) == ([path], content)
 
 
+def test_a_missing_text_is_reported_and_each_warning_comes_once(xlnet_command, exported, tmp_path):
+    (path := tmp_path / "in.csv").write_text("id,text\n1,A cat.\nid,text\n2,A dog.\nTotal,\n")
+    model, output = exported("classification"), tmp_path / "out.jsonl"
+    log = xlnet_command("predict", model=model, input=path, output=output).err
+    assert [row["id"] for row in lines_of(output)] == ["1", "2", "Total"]
+    assert log.count("an empty text in example 3 (1 in all)") == log.count("a repeat of the header") == 1
+
+
 def test_a_text_in_an_unknown_script_is_judged_with_the_whole_file(exported, monkeypatch, tmp_path):
-    monkeypatch.setattr(table_writers, "ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(labelling, "ROWS_AT_ONCE", 4)
     model, (path, output) = (
         xlnet.load(exported("classification")),
         (tmp_path / "in.txt", tmp_path / "out.jsonl"),
@@ -197,7 +206,7 @@ def test_a_tagger_takes_no_table_of_sentences_for_one_of_words(exported, tmp_pat
 
 def test_only_a_few_rows_are_held_at_a_time(exported, monkeypatch, tmp_path):
     model, peaks = xlnet.load(exported("classification")), []
-    monkeypatch.setattr(table_writers, "ROWS_AT_ONCE", 16)
+    monkeypatch.setattr(labelling, "ROWS_AT_ONCE", 16)
     monkeypatch.setattr("xlnet.data_utils.io.delimited.SAMPLE_ROWS", 16)
     monkeypatch.setattr("xlnet.data_utils.io.columns.SAMPLE_ROWS", 16)
     for count in (1, 100, 400):

@@ -11,6 +11,7 @@ from xlnet import main as xlnet
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
 from xlnet.data_utils.io.corpus import find_files, read_corpus, split_paragraphs
+from xlnet.data_utils.io.streams import chunks
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining.finding import open_records
 from xlnet.data_utils.pretraining.python_docs import python_documents
@@ -45,7 +46,9 @@ RECIPE = "--flagfile=recipes/pretraining/fast.flags"
 
 def main(flags: Flags) -> None:
     backends.choose(flags.backend)
-    lines = _first_lines(flags.corpus)
+    lines = next(chunks(_lines(flags.corpus), MAX_CHARACTERS + 1, len), [])
+    if sum(map(len, lines)) > MAX_CHARACTERS:
+        print(f"Taking the first {MAX_CHARACTERS:,} characters. The commands below work on any amount.")
     text = "\n".join(lines)
     if len(text) < MIN_CHARACTERS:
         raise InputError(f"{flags.corpus} has {len(text):,} characters; give at least {MIN_CHARACTERS:,}.")
@@ -114,17 +117,6 @@ def _lines(corpus: str | None) -> Iterator[str]:
     else:
         for document in python_documents():
             yield from (*split_paragraphs(document.splitlines()), "")
-
-
-def _first_lines(corpus: str | None) -> list[str]:
-    kept, characters = [], 0
-    for line in _lines(corpus):
-        if characters > MAX_CHARACTERS:
-            print(f"Taking the first {MAX_CHARACTERS:,} characters. The commands below work on any amount.")
-            break
-        kept.append(line)
-        characters += len(line)
-    return kept
 
 
 def _write_splits(lines: list[str], folder: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from xlnet.arrays import Arrays, FixedShape
+from xlnet.data_utils.io.streams import chunks
 from xlnet.errors import OutOfMemoryError
 
 Item = TypeVar("Item")
@@ -61,19 +62,9 @@ def in_chunks(
     items: Iterable[Item], count_tokens: Callable[[Item], int], batch_size: int
 ) -> Iterator[list[Item]]:
     """Yields chunks just long enough to sort by length. With batches of one, it doesn't read ahead."""
-    chunk: list[Item] = []
-    total = 0
-    for item in items:
-        chunk.append(item)
-        total += count_tokens(item)
-        is_full = (
-            len(chunk) >= BATCHES_READ_AHEAD * batch_size or total >= BATCHES_READ_AHEAD * TOKENS_PER_BATCH
-        )
-        if is_full or batch_size == 1:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
+    size = 1 if batch_size == 1 else BATCHES_READ_AHEAD * batch_size * TOKENS_PER_BATCH
+    # An item takes its share of a batch's rows or of its tokens, whichever is larger.
+    return chunks(items, size, lambda item: max(TOKENS_PER_BATCH, count_tokens(item) * batch_size))
 
 
 def padded_length(length: int) -> int:

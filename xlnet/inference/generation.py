@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from xlnet.arrays import log_softmax
+from xlnet.data_utils.io.streams import chunks
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
 from xlnet.inference.texts import Text
@@ -77,9 +77,7 @@ class Generator:
     def __call__(self, prompts: Iterable[list[int]]) -> Iterator[list[Continuation]]:
         count, size = self.config.num_return_sequences, self.runner.settings.batch_size
         rows = ((prompt, number) for prompt in prompts for number in range(count))
-        batches = iter(lambda: list(itertools.islice(rows, size)), [])
-        done = (continuation for batch in batches for continuation in self._continue(batch))
-        return iter(lambda: list(itertools.islice(done, count)), [])
+        return chunks((each for batch in chunks(rows, size) for each in self._continue(batch)), count)
 
     def _continue(self, rows: list[tuple[list[int], int]]) -> list[Continuation]:
         prompts = [prompt for prompt, _ in rows]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xlnet import files
 from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table
-from xlnet.data_utils.io.text_files import decode_lines, read_lines
+from xlnet.data_utils.io.text_files import decode_lines, joined, read_lines
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
 from xlnet.settings import setting
@@ -132,10 +132,4 @@ class TextSource:
 
 def read_context(path: str, encoding: str | None = None) -> str:
     """Returns a file's lines, joined by spaces."""
-    lines, characters = [], 0
-    for number, line in read_lines(path, encoding):
-        lines.append(line)
-        characters += len(line) + 1
-        if characters > _MAX_CONTEXT_CHARACTERS:
-            raise InputError(f"{path}:{number}: that is too long for a context. Keep a few paragraphs.")
-    return " ".join(lines)
+    return joined(read_lines(path, encoding), " ", _MAX_CONTEXT_CHARACTERS, path, "Keep a few paragraphs.")
