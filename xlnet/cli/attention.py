@@ -3,7 +3,7 @@
 import os
 
 from xlnet import files
-from xlnet.cli import inference_flags
+from xlnet.cli import inference_flags, texts
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags
 from xlnet.errors import InputError
@@ -56,7 +56,7 @@ COMMAND = Command(
     DESCRIPTION,
     {
         "Model": (MODEL, *inference_flags.LOADING_FLAGS),
-        "Texts": (*inference_flags.TEXT_FLAGS, *inference_flags.PAIR_FLAGS),
+        "Texts": (*texts.TEXT_FLAGS, *texts.PAIR_FLAGS),
         "Plots": PLOT_FLAGS,
     },
     main,

@@ -1,6 +1,6 @@
 """`xlnet embed`: vectors for texts and their tokens."""
 
-from xlnet.cli import inference_flags
+from xlnet.cli import inference_flags, texts
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.errors import InputError
@@ -26,7 +26,7 @@ def main(flags: Flags) -> None:
     if is_array and flags.json:
         raise InputError(f"--json contradicts --output={flags.output}; leave it out, or name a .jsonl file.")
     source, runner = inference_flags.open_texts(flags)
-    results = inference_flags.results(flags, source, Embedder(runner, from_flags(EmbedConfig, flags)))
+    results = source.results(Embedder(runner, from_flags(EmbedConfig, flags)))
     embeddings = (embedding for _, embedding in results)
     if is_array:
         outputs.write_embedding_array(flags.output, embeddings, runner.config.d_model, pieces=flags.pieces)
@@ -38,7 +38,7 @@ COMMAND = Command(
     DESCRIPTION,
     {
         "Model": (inference_flags.MODEL, *inference_flags.EMBEDDING_FLAGS),
-        "Texts": (*inference_flags.TEXT_FLAGS, *inference_flags.PAIR_FLAGS),
+        "Texts": (*texts.TEXT_FLAGS, *texts.PAIR_FLAGS),
         "Vectors": VECTOR_FLAGS,
     },
     main,

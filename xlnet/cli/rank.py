@@ -9,7 +9,6 @@ from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.errors import InputError
 from xlnet.inference.embedding import token_vectors
-from xlnet.inference.opening import with_weights
 from xlnet.inference.runner import DEFAULT_LENGTH
 from xlnet.tasks.ranking import ranker_file, reranking
 from xlnet.tasks.ranking.data import TrecFiles, read_ranking_set
@@ -58,7 +57,7 @@ def main(flags: Flags) -> None:
     train_data = read_ranking_set(flags.train_file, trec) if flags.train_file else None
     eval_data = read_ranking_set(flags.eval_file, trec) if flags.eval_file else None
     model = reranking.FrozenModel(
-        path, runner.tokenizer, with_weights(runner).backbone, functools.partial(token_vectors, runner)
+        path, runner.tokenizer, runner.with_weights().backbone, functools.partial(token_vectors, runner)
     )
 
     if train_data:

@@ -1,19 +1,13 @@
 """What each head attends to in a text, and why: the three terms of its score."""
 
-from __future__ import annotations
-
 import dataclasses
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.errors import InputError
+from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
-
-if TYPE_CHECKING:
-    from xlnet.inference.keras_runner import KerasRunner
-
 
 MAX_TOKENS = 256  # the maps grow with its square
 
@@ -32,7 +26,7 @@ class AttentionMaps:
     segment: np.ndarray
 
 
-def prepare(runner: KerasRunner, text: Text) -> dict[str, list[int]]:
+def prepare(runner: Runner, text: Text) -> dict[str, list[int]]:
     """Returns the model's inputs for a text or pair that is short enough to plot."""
     example = pack_inputs(*map(runner.tokenizer.encode, text.parts))
     if (length := len(example["token_ids"])) > MAX_TOKENS:
@@ -40,13 +34,13 @@ def prepare(runner: KerasRunner, text: Text) -> dict[str, list[int]]:
     return example
 
 
-def attention_maps(runner: KerasRunner, example: dict[str, list[int]]) -> AttentionMaps:
+def attention_maps(runner: Runner, example: dict[str, list[int]]) -> AttentionMaps:
     """Runs the content stream block by block, and returns each block's attention."""
     from keras import ops
 
     from xlnet.modeling.streams import AttentionContext
 
-    backbone = runner.backbone
+    backbone = runner.with_weights().backbone
     inputs = {name: ops.array([ids], "int32") for name, ids in example.items()}
     context = AttentionContext(inputs, backbone.config, backbone.options, backbone.compute_dtype, seed=None)
     h = backbone(inputs, depth=0)["hidden"]

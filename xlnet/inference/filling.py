@@ -6,7 +6,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,11 @@ from xlnet.arrays import Arrays, Tensors
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction, Example, in_chunks
+from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
 from xlnet.lazy import ops
 from xlnet.settings import Settings, setting
 from xlnet.symbols import MASK_ID, SYMBOLS
-
-if TYPE_CHECKING:
-    from xlnet.inference.keras_runner import KerasRunner
-
 
 MASK_TOKEN = SYMBOLS[MASK_ID]
 MAX_MASKS = 64  # each takes a forward pass of the whole beam
@@ -65,13 +62,13 @@ class _Beam(NamedTuple):
 class Filler:
     """Fills texts that follow `context`: `prepare` checks and tokenizes one, and a call fills a stream."""
 
-    def __init__(self, runner: KerasRunner, config: FillConfig, context: str = "") -> None:
+    def __init__(self, runner: Runner, config: FillConfig, context: str = "") -> None:
+        self.runner = runner = runner.with_weights()
         if runner.objective == "autoregressive" or runner.config.attn_type == "uni":
             raise InputError(
                 f"{runner.stored.path} was trained from left to right, so it can't see what follows a mask "
                 "token. Use a model that was pretrained on permutations."
             )
-        self.runner = runner
         self.top_k = config.top_k
         self.beam_size = max(config.beam_size, config.top_k)
         self.context = runner.tokenizer.encode(context)

@@ -13,13 +13,13 @@ from xlnet.arrays import log_softmax
 from xlnet.data_utils.io.streams import chunks
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
+from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
 from xlnet.settings import Settings, setting
 from xlnet.symbols import EOD_ID, EOP_ID, SYMBOLS
 
 if TYPE_CHECKING:
     from xlnet.inference.generation_cache import Cache
-    from xlnet.inference.keras_runner import KerasRunner
 
 
 _FEWEST_SLOTS = 64
@@ -53,16 +53,16 @@ class Generator:
     """Continues texts that follow `context`: `prepare` checks and tokenizes one, and a call continues a stream."""
 
     def __init__(
-        self, runner: KerasRunner, config: GenerateConfig, context: str = "", on_text: Callable | None = None
+        self, runner: Runner, config: GenerateConfig, context: str = "", on_text: Callable | None = None
     ) -> None:
         """`on_text` gets the first row's text as it comes, and then a line break."""
+        self.runner = runner = runner.with_weights()
         if runner.objective != "permutation" or runner.config.attn_type != "bi":
             raise InputError(
                 f"{runner.stored.path} has no query stream that reads both ways. Use a model that was "
                 "pretrained on permutations."
             )
-        self.runner, self.config, self.context = runner, config, runner.tokenizer.encode(context)
-        self.on_text = on_text
+        self.config, self.context, self.on_text = config, runner.tokenizer.encode(context), on_text
         self._is_allowed = np.arange(runner.config.n_token) < runner.tokenizer.vocab_size
         self._is_allowed[: len(SYMBOLS)] = False
         self._is_allowed[[EOD_ID, EOP_ID, *runner.tokenizer.added_tokens.values()]] = True

@@ -10,16 +10,17 @@ import numpy as np
 
 from xlnet import files, lazy
 from xlnet.arrays import Arrays
+from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.errors import InputError
 from xlnet.inference import onnx_runner
-from xlnet.inference.batching import BatchFunction
+from xlnet.inference.batching import BatchFunction, as_batch
 from xlnet.inference.keras_runner import KerasRunner
 from xlnet.inference.runner import InferenceConfig
 from xlnet.inference.staging import staged_export
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.weights import weight_arrays
-from xlnet.symbols import CLS_ID, MASKED_LOGIT, ONNX_FILE, SEGMENT_B, SEGMENT_CLS, SEP_ID, SYMBOLS
+from xlnet.symbols import MASKED_LOGIT, ONNX_FILE, SYMBOLS
 from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.inputs import has_options
@@ -31,15 +32,15 @@ log = logging.getLogger(__name__)
 _LARGEST_GAP = {None: 1e-3, "int8": 0.5}
 
 
-def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quantize: str | None) -> float:
-    """Writes the task's model, if there is one, and the encoder. Returns the largest gap from the model's outputs."""
+def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quantize: str | None) -> None:
+    """Writes the task's model, if there is one, and the encoder."""
     for package in ("onnx", "onnxruntime"):
         lazy.required(package, extra="onnx")
     from xlnet.modeling.onnx.backbone import Backbone
     from xlnet.modeling.onnx.graph import Graph, WeightFile
     from xlnet.modeling.onnx.heads import Heads
 
-    if "://" in folder or runner.settings.precision != "float32":
+    if files.is_remote(folder) or runner.settings.precision != "float32":
         raise InputError(
             "an ONNX export is written to a local folder, and in float32. `quantize=int8` makes it smaller."
         )
@@ -77,22 +78,12 @@ def export(runner: KerasRunner, task: FineTuningTask | None, folder: str, quanti
                 "without `quantize`, or as a SavedModel."
             )
     log.info("On random inputs, the export's outputs are at most %.2g from the model's.", largest)
-    return largest
 
 
 def _trial_batch(runner: KerasRunner, task: FineTuningTask | None) -> Arrays:
     """Returns pairs of random texts of several lengths, padded on the right."""
-    lengths, at = np.array([[24], [17], [9], [20]]), np.arange(24)
-    token_ids = np.random.default_rng(0).integers(len(SYMBOLS), runner.config.n_token, (4, 24))
-    token_ids = np.where(
-        at == lengths - 1, CLS_ID, np.where((at == lengths - 2) | (at == lengths - 5), SEP_ID, token_ids)
-    )
-    segment_ids = np.where(at == lengths - 1, SEGMENT_CLS, SEGMENT_B * (at > lengths - 5))
-    batch = {
-        "token_ids": token_ids.astype(np.int32),
-        "segment_ids": segment_ids.astype(np.int32),
-        "padding_mask": at < lengths,
-    }
+    rows = np.random.default_rng(0).integers(len(SYMBOLS), runner.config.n_token, (4, 24)).tolist()
+    batch = as_batch([pack_inputs(row[:n], row[-2:]) for row, n in zip(rows, (19, 12, 4, 15), strict=True)])
     return {name: x.reshape(2, 2, -1) for name, x in batch.items()} if has_options(task) else batch
 
 
@@ -100,9 +91,8 @@ def _gaps(ours: BatchFunction, theirs: BatchFunction, batch: Arrays) -> tuple[fl
     largest = relative = 0.0
     found = theirs(batch)
     for name, expected in ours(batch).items():
-        if expected.dtype.kind == "f" and not name.startswith(
-            "end_"
-        ):  # near ties may put the starts in another order
+        # Near ties may put the starts in another order, and the ends follow them.
+        if expected.dtype.kind == "f" and not name.startswith("end_"):
             is_used = batch["padding_mask"] if expected.ndim == 3 else expected > MASKED_LOGIT / 2
             expected, gap = expected[is_used], np.abs(found[name] - expected)[is_used]
             largest = max(largest, float(gap.max()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from xlnet import files, lazy
 from xlnet.arrays import Arrays, checked_finite
+from xlnet.data_utils.pretraining.workers import available_cores
 from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
@@ -27,7 +28,7 @@ class OnnxRunner(Runner):
     def __init__(self, setup: ModelSetup, settings: InferenceConfig) -> None:
         super().__init__(setup, settings)
         self._folder, self._sessions = os.path.dirname(self.stored.path), dict[str, Any]()
-        if "://" in self._folder or settings.precision != "float32" or settings.head:
+        if files.is_remote(self._folder) or settings.precision != "float32" or settings.head:
             raise InputError(
                 f"{self._folder} is an ONNX export: it must be a local folder, and takes no `precision` or `head`."
             )
@@ -64,11 +65,8 @@ class OnnxRunner(Runner):
 
     def _run(self, name: str, batch: Arrays) -> Arrays:
         session = self._session(name)
-        arrays = (batch[each.name] for each in session.get_inputs())
-        inputs = {
-            each.name: x.astype(np.int32) if x.dtype == bool else x
-            for each, x in zip(session.get_inputs(), arrays, strict=True)
-        }
+        inputs = {each.name: batch[each.name] for each in session.get_inputs()}
+        inputs |= {key: x.astype(np.int32) for key, x in inputs.items() if x.dtype == bool}
         names = [each.name for each in session.get_outputs()]
         return checked_finite(dict(zip(names, session.run(names, inputs), strict=True)))
 
@@ -79,13 +77,8 @@ class OnnxRunner(Runner):
                 runtime = lazy.required("onnxruntime")
                 options, path = runtime.SessionOptions(), os.path.join(self._folder, name)
                 options.log_severity_level = 4
-                options.enable_mem_pattern = (
-                    False  # it plans memory anew for each shape, and keeps every plan
-                )
-                if (
-                    hasattr(os, "sched_getaffinity")
-                    and (cores := len(os.sched_getaffinity(0))) != os.cpu_count()
-                ):
+                options.enable_mem_pattern = False  # it would keep a plan for each shape
+                if (cores := available_cores()) != os.cpu_count():
                     options.intra_op_num_threads = cores
                 try:
                     self._sessions[name] = runtime.InferenceSession(

@@ -14,7 +14,6 @@ from xlnet import files
 from xlnet.data_utils.io.tsv import printable
 from xlnet.errors import InputError
 from xlnet.inference.attention_maps import MAX_TOKENS, AttentionMaps, attention_maps, prepare
-from xlnet.inference.opening import with_weights
 from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
 from xlnet.symbols import SEP_ID
@@ -37,14 +36,14 @@ def plot_texts(
 
     Layers, heads and the positions in `order` count from 1. If `order` is empty, `seed` draws one.
     """
-    examples = [prepare(with_weights(runner), text) for text in itertools.islice(texts, MAX_TEXTS + 1)]
+    examples = [prepare(runner, text) for text in itertools.islice(texts, MAX_TEXTS + 1)]
     if not 0 < len(examples) <= MAX_TEXTS:
         raise InputError(f"plots are drawn for 1 to {MAX_TEXTS} texts at a time; give that many.")
     # The masks are those of a pair's first text.
     lengths = [max(example["token_ids"].index(SEP_ID), 1) for example in examples]
     stream_masks(min(lengths), order)
     for index, (example, length) in enumerate(zip(examples, lengths, strict=True)):
-        maps = attention_maps(with_weights(runner), example)
+        maps = attention_maps(runner, example)
         folder = f"text_{index}/" if len(examples) > 1 else ""
         yield f"{folder}overview.png", overview(maps, layers, heads)
         for layer in layers:

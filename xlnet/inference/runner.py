@@ -7,6 +7,7 @@ import functools
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from xlnet.arrays import Arrays
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -16,6 +17,9 @@ from xlnet.settings import Settings, setting
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
 from xlnet.training.config import DTYPE_POLICIES
+
+if TYPE_CHECKING:
+    from xlnet.inference.keras_runner import KerasRunner
 
 DEFAULT_LENGTH = 512
 
@@ -81,6 +85,12 @@ class Runner(abc.ABC):
         """The task of the model's fine-tuned head, if it has one."""
         with self.lock:
             return self._open_task_once()
+
+    def with_weights(self) -> "KerasRunner":
+        """Returns the runner, or refuses an ONNX export, which has only the graphs that it was written with."""
+        if self.stored.is_onnx:
+            self.stored.read_weights()
+        return self  # type: ignore[return-value]
 
     @abc.abstractmethod
     def _open_task(self) -> FineTuningTask | None: ...

@@ -1,23 +1,18 @@
 """The probability of a text by the product rule, in any factorization order (equation 3)."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
 from xlnet.inference.batching import Example, in_chunks
+from xlnet.inference.runner import Runner
 from xlnet.inference.texts import Text
 from xlnet.lazy import ops
 from xlnet.settings import Settings, setting
-
-if TYPE_CHECKING:
-    from xlnet.inference.keras_runner import KerasRunner
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,7 +38,8 @@ class Score:
 class Scorer:
     """Scores texts that follow `context`: `prepare` checks and tokenizes one, and a call scores a stream."""
 
-    def __init__(self, runner: KerasRunner, config: ScoreConfig, context: str = "") -> None:
+    def __init__(self, runner: Runner, config: ScoreConfig, context: str = "") -> None:
+        self.runner = runner = runner.with_weights()
         if runner.objective != "permutation":
             raise InputError(
                 f"{runner.stored.path} was trained with the {runner.objective} objective, so it has no query "
@@ -51,7 +47,6 @@ class Scorer:
             )
         if runner.config.attn_type == "uni" and config.order != "forward":
             raise InputError(f"{runner.stored.path} attends only to the left, so it needs `order=forward`.")
-        self.runner = runner
         self.config = config
         self.num_orders = config.num_orders if config.order == "random" else 1
         self.context = runner.tokenizer.encode(context)

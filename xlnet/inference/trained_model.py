@@ -18,7 +18,7 @@ from xlnet.inference.embedding import EmbedConfig, Embedder, Embedding
 from xlnet.inference.filling import Candidate, FillConfig, Filler
 from xlnet.inference.generation import Continuation, GenerateConfig, Generator
 from xlnet.inference.labelling import label_file
-from xlnet.inference.opening import open_runner, with_weights
+from xlnet.inference.onnx_runner import OnnxRunner
 from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.inference.texts import Text
@@ -28,7 +28,7 @@ from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.finetuning_config import FineTuningConfig
 from xlnet.tasks.inputs import model_inputs
-from xlnet.tasks.setup import ModelOverrides
+from xlnet.tasks.setup import ModelOverrides, ModelSetup
 from xlnet.tasks.unknown_text import check_known
 from xlnet.training.reporting import METRICS_FILE, RESULTS_FILE
 
@@ -46,9 +46,9 @@ class TrainedModel:
         history: The rows of its metrics.jsonl.
     """
 
-    def __init__(self, network: Runner) -> None:
-        self._runner = network
-        self.metrics, self.history = _results_of(network.stored)
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self.metrics, self.history = _results_of(runner.stored)
         self.reading: dict[str, Any] = {}  # the flags that its training files were read with
 
     def __repr__(self) -> str:
@@ -171,7 +171,7 @@ class TrainedModel:
             tokens as `pieces`, and their `piece_log_probs`.
         """
         config = ScoreConfig(order=order, num_orders=num_orders, seed=seed)
-        return _apply(Scorer(with_weights(self._runner), config, context), texts)
+        return _apply(Scorer(self._runner, config, context), texts)
 
     def fill(
         self,
@@ -193,9 +193,7 @@ class TrainedModel:
             For each text, its candidates, the best first. Each has `fills`, one for each mask token, their
             joint `probability`, their spelling in the vocabulary (`pieces`), and the filled `text`.
         """
-        return _apply(
-            Filler(with_weights(self._runner), FillConfig(top_k=top_k, beam_size=beam_size), context), texts
-        )
+        return _apply(Filler(self._runner, FillConfig(top_k=top_k, beam_size=beam_size), context), texts)
 
     def generate(
         self,
@@ -216,12 +214,8 @@ class TrainedModel:
             For each text, a list of `num_return_sequences` continuations. Each has the new `text`, its `log_prob`
             under the model, and its tokens as `pieces`.
         """
-        return _apply(
-            Generator(
-                with_weights(self._runner), GenerateConfig(**fields_in(GenerateConfig, locals())), context
-            ),
-            texts,
-        )
+        config = GenerateConfig(**fields_in(GenerateConfig, locals()))
+        return _apply(Generator(self._runner, config, context), texts)
 
     def attention(self, texts: Texts) -> AttentionMaps | list[AttentionMaps]:
         """Returns each text's attention probabilities, and the three terms of the attention scores.
@@ -233,11 +227,8 @@ class TrainedModel:
             For each text, its tokens as `pieces`, and `probabilities`, `content`, `position` and `segment`,
             each [layers, heads, queries, keys].
         """
-        examples = [attention_maps.prepare(with_weights(self._runner), text) for text in _texts(texts)]
-        return _like(
-            texts,
-            [attention_maps.attention_maps(with_weights(self._runner), example) for example in examples],
-        )
+        examples = [attention_maps.prepare(self._runner, text) for text in _texts(texts)]
+        return _like(texts, [attention_maps.attention_maps(self._runner, each) for each in examples])
 
     def export(
         self,
@@ -249,13 +240,11 @@ class TrainedModel:
         quantize: str | None = None,
     ) -> None:
         """Writes the fine-tuned model or, if there is none or `encoder` is set, the encoder, as `xlnet export` does."""
-        runner = with_weights(self._runner)
-        from xlnet.inference import exporting, staging
+        runner = self._runner.with_weights()
+        from xlnet.inference import exporting
 
         config = ExportConfig(raw_text=raw_text, format=format, quantize=quantize)
-        staging.check_destination(expanded(folder))
-        task = None if encoder else runner.task
-        exporting.export(runner, task, expanded(folder), config)
+        exporting.export(runner, None if encoder else runner.task, expanded(folder), config)
 
     def warm_up(self, inputs: Any, method: str = "predict") -> None:
         """Calls `predict`, or another method, and has XLA compile the shapes that these inputs make.
@@ -312,6 +301,16 @@ def load(
     if not stored.is_onnx:
         engines.connect_one()
     return TrainedModel(open_runner(setup, settings))
+
+
+def open_runner(setup: ModelSetup, settings: InferenceConfig) -> Runner:
+    """Returns the runner for a stored model, and loads Keras only if that needs it."""
+    if setup.start and setup.start.is_onnx:
+        return OnnxRunner(setup, settings)
+    engines.load()
+    from xlnet.inference.keras_runner import KerasRunner
+
+    return KerasRunner(setup, settings)
 
 
 def _results_of(stored: StoredModel) -> tuple[dict[str, Any], list[dict[str, Any]]]:
