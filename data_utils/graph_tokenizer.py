@@ -55,8 +55,10 @@ class GraphTokenizer(tf.Module):
 
     def _encode_plain(self, texts: tf.Tensor) -> tf.RaggedTensor:
         ids = self._sentencepiece.tokenize(self._normalize(texts))
-        final_ids = tf.RaggedTensor.from_row_splits(self._parts, self._part_splits, validate=False)
-        return ids.with_values(tf.gather(final_ids, ids.values)).merge_dims(1, 2)
+        return ids.with_values(self._parts_of(ids.values)).merge_dims(1, 2)
+
+    def _parts_of(self, ids: tf.Tensor) -> tf.RaggedTensor:
+        return tf.gather(tf.RaggedTensor.from_row_splits(self._parts, self._part_splits, validate=False), ids)
 
     @tf.function(input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
     def encode(self, text: tf.Tensor) -> tf.Tensor:
@@ -96,9 +98,7 @@ class GraphTokenizer(tf.Module):
     def _with_commas_cut(
         self, ids: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        parts = tf.gather(
-            tf.RaggedTensor.from_row_splits(self._parts, self._part_splits, validate=False), ids
-        )
+        parts = self._parts_of(ids)
         start, end = (tf.gather(x, parts.value_rowids()) for x in (starts, ends))
         pieces = tf.strings.regex_replace(self._sentencepiece.id_to_string(parts.values), "▁", "")
         is_cut = tf.gather(parts.row_lengths(), parts.value_rowids()) > 1

@@ -88,7 +88,7 @@ def sample_text(records: RecordSet, tokens: int) -> np.ndarray:
     settings = dataclasses.replace(records.settings, bi_data=False)
     forward = dataclasses.replace(records, settings=settings, resample=False, redraw_order=False)
     # What follows the reused part comes again in the next example.
-    length = max(settings.reuse_len, 2) if settings.reuse_len else settings.seq_len
+    length = max(settings.reuse_len, 2)
     slots = min(_SAMPLE_SLOTS, forward.example_count)
     steps = min(-(-tokens // (length * slots)), forward.example_count // slots)
 

@@ -42,15 +42,9 @@ class Command:
             self.main(self.parse(arguments))
             sys.stdout.flush()
         except InputError as error:
-            print(f"error: {self._with_flags(str(error))}", file=sys.stderr)
-            return BAD_INPUT_STATUS
-        except store_errors(
-            *files.REFUSALS
-        ) as error:  # from a file that TensorFlow opens by itself, such as a profile
-            print(
-                f"error: {files.reason_of(error)}. Check this account's permissions there.", file=sys.stderr
-            )
-            return BAD_INPUT_STATUS
+            return _refuse(self._with_flags(str(error)))
+        except store_errors(*files.REFUSALS) as error:  # from a file that TensorFlow opens, such as a profile
+            return _refuse(f"{files.reason_of(error)}. Check this account's permissions there.")
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             return INTERRUPTED_STATUS
@@ -59,13 +53,9 @@ class Command:
         except OSError as error:
             if error.errno not in files.NO_SPACE:
                 raise
-            print(
-                f"error: the output can't be written ({error.strerror}). Make room, and run it again.",
-                file=sys.stderr,
-            )
             with contextlib.suppress(OSError):
                 sys.stdout.close()  # or Python would try it once more as it ends
-            return BAD_INPUT_STATUS
+            return _refuse(f"the output can't be written ({error.strerror}). Make room, and run it again.")
         return 0
 
     def _with_flags(self, text: str) -> str:
@@ -89,7 +79,8 @@ class Command:
                 f"unexpected argument {bare[0]!r}. Write flags as --name=value, and quote patterns with *."
             )
         process.prepare(flags.flag_values_dict())
-        return Flags.checked(self.table, flags)
+        values = {flag.name: flag.value_of(flags[flag.name]) for flag in self.table}
+        return Flags(values, {name: flags[name].present for name in values})
 
     def help(self, *, full: bool) -> str:
         flags = self.define()
@@ -118,6 +109,11 @@ class Command:
         for name, default in self.defaults.items():
             flags.set_default(name, default)
         return flags
+
+
+def _refuse(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return BAD_INPUT_STATUS
 
 
 def _describe(flag: Flag, default: Any, width: int) -> str:

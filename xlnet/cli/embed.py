@@ -3,7 +3,6 @@
 from xlnet.cli import inference_flags, texts
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
-from xlnet.errors import InputError
 from xlnet.inference import outputs
 from xlnet.inference.embedding import EmbedConfig, Embedder
 
@@ -17,18 +16,14 @@ the memory.
 VECTOR_FLAGS = (
     Flag("output", str, None, "A .npy or a JSON Lines file. Default: standard output.", essential=True),
     *flags_of(EmbedConfig),
-    Flag("json", bool, False, "Write JSON Lines, as is the default."),
 )
 
 
 def main(flags: Flags) -> None:
-    is_array = (flags.output or "").lower().endswith(".npy")
-    if is_array and flags.json:
-        raise InputError(f"--json contradicts --output={flags.output}; leave it out, or name a .jsonl file.")
     source, runner = inference_flags.open_texts(flags)
     results = source.results(Embedder(runner, from_flags(EmbedConfig, flags)))
     embeddings = (embedding for _, embedding in results)
-    if is_array:
+    if (flags.output or "").lower().endswith(".npy"):
         outputs.write_embedding_array(flags.output, embeddings, runner.config.d_model, pieces=flags.pieces)
     else:
         outputs.write(flags.output, outputs.embedding_lines(embeddings))

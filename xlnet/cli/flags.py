@@ -6,7 +6,7 @@ import numbers
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from absl import flags as absl_flags
@@ -75,11 +75,6 @@ class Flags:
 
     values: Mapping[str, Any]
     times_given: Mapping[str, int]
-
-    @classmethod
-    def checked(cls, table: Iterable[Flag], parser: absl_flags.FlagValues) -> "Flags":
-        values = {flag.name: flag.value_of(parser[flag.name]) for flag in table}
-        return cls(values, {name: parser[name].present for name in values})
 
     def given(self, *names: str) -> dict[str, Any]:
         """Returns those of the named flags that the user has set."""

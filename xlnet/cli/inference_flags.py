@@ -14,8 +14,7 @@ from xlnet.data_utils.io.tables import ReadOptions
 from xlnet.engines import cpu_tuning
 from xlnet.engines.config import DeviceConfig
 from xlnet.inference import trained_model
-from xlnet.inference.runner import DEFAULT_LENGTH, InferenceConfig, Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import DEFAULT_LENGTH, InferenceConfig, Runner, Text
 from xlnet.lazy import is_onnx_export
 from xlnet.modeling.checkpoints.storage import read_model
 from xlnet.tasks.tagging.entry import TaggingConfig

@@ -127,9 +127,8 @@ def open_splits(
     train = held_out = None
     if wanted.train:
         options = {"num_passes": flags.num_passes, "resample": flags.resample, "tokenizer": tokenizer}
-        options["allow_missing_tasks"] = (
-            flags.allow_missing_tasks or is_resumed
-        )  # its fingerprint guards a resume
+        # The records' fingerprint guards a resume.
+        options["allow_missing_tasks"] = flags.allow_missing_tasks or is_resumed
         train = pretraining.read(flags.record_info_dir, split="train", **options, **settings)
         if not train.tokenizer:
             log.warning(

@@ -22,9 +22,7 @@ def prepare(flags: Mapping[str, Any]) -> None:
         raise InputError("this needs TensorFlow. Install xlnet-tf2 with its dependencies.")
     gc.set_threshold(100_000, 50, 100)  # tracing makes millions of objects that stay
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault(
-        "TF_FORCE_GPU_ALLOW_GROWTH", "true"
-    )  # or any op would claim all of each card's memory
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or any op would claim each card's memory
     read_buckets_in_small_blocks()
     if "backend" not in flags:  # on local files, this process may never need TensorFlow
         LOADERS["tensorflow"] = lambda: _load_quietly(import_tensorflow_alone)

@@ -13,7 +13,7 @@ from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
 from xlnet.data_utils.io.tables import ReadOptions, is_named_as_table
 from xlnet.data_utils.io.text_files import decode_lines, joined, read_lines
 from xlnet.errors import InputError
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Text
 from xlnet.progress import progress_bar
 from xlnet.tasks import classification
 

@@ -24,16 +24,7 @@ The file records --uncased and --keep_accents, and later commands follow it.
 
 VOCABULARY_FLAGS = (
     Flag("output", str, None, f"The file to write, or a folder for {VOCABULARY_FILE}.", required=True),
-    *flags_of(
-        VocabularyConfig,
-        "vocab_size",
-        "uncased",
-        "keep_accents",
-        "character_coverage",
-        "input_sentence_size",
-        "sample_characters",
-        "seed",
-    ),
+    *flags_of(VocabularyConfig),
     Flag("overwrite", bool, False, "Replace another vocabulary at --output."),
 )
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from xlnet.data_utils.finetuning.packing import pack_inputs
 from xlnet.errors import InputError
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 
 MAX_TOKENS = 256  # the maps grow with its square
 

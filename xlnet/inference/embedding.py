@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -13,14 +13,19 @@ from xlnet.arrays import Arrays
 from xlnet.data_utils.finetuning.packing import pack_inputs, truncate_pair
 from xlnet.errors import InputError
 from xlnet.inference.batching import in_chunks
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 from xlnet.settings import Settings, check_range, setting
 from xlnet.tasks.unknown_text import UnknownTally
 
 log = logging.getLogger(__name__)
 
 MAX_KEPT_TOKENS = 1 << 18  # with `pieces`, all of a text's vectors are in memory at once
+_POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # [T, D] -> [D]
+    "mean": lambda hidden: hidden.sum(axis=0),  # divided once the text has ended
+    "cls": lambda hidden: hidden[-1],
+    "max": lambda hidden: hidden.max(axis=0),
+    "first": lambda hidden: hidden[0],
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,7 +37,7 @@ class EmbedConfig(Settings):
     pooling: str | None = setting(
         None,
         "How a text's vector is made of its tokens'. Default: as its sentence-transformers modules say, or mean.",
-        choices=("mean", "cls", "max", "first"),
+        choices=tuple(_POOLINGS),
         essential=True,
     )
     normalize: bool | None = setting(
@@ -131,12 +136,11 @@ class Embedder:
 
     def __call__(self, inputs: Iterable[EncodedInput]) -> Iterator[Embedding]:
         for encoded, sequences in self.hidden_states(inputs):
-            vector, kept = None, []
-            for hidden in sequences:
-                vector = _pooled(vector, hidden, self.recipe.pooling)
+            vector, kept = np.zeros((0, self.runner.config.d_model)), []
+            for hidden in sequences:  # the vector so far stands for all earlier tokens
+                vector = _POOLINGS[self.recipe.pooling](np.vstack([vector, hidden]))
                 if self.config.pieces:
                     kept.append(hidden)
-            assert vector is not None
             if self.recipe.normalize:
                 vector = vector / max(np.linalg.norm(vector), 1e-12)
             elif self.recipe.pooling == "mean":
@@ -173,17 +177,6 @@ class Embedder:
             sequence = np.array([token_ids[start : start + runner.max_seq_length]], np.int32)
             memory = compiled({"token_ids": sequence} | memory)
             yield memory.pop("hidden")[0]
-
-
-def _pooled(so_far: np.ndarray | None, hidden: np.ndarray, pooling: str) -> np.ndarray:
-    """Takes one more segment's hidden states [T, D] into a text's vector. For the mean, that is their sum."""
-    if pooling == "mean":
-        return hidden.sum(axis=0, dtype=np.float64) + (0 if so_far is None else so_far)
-    if pooling == "max":
-        return np.maximum(hidden.max(axis=0), -np.inf if so_far is None else so_far)
-    if pooling == "first":
-        return hidden[0] if so_far is None else so_far
-    return hidden[-1]
 
 
 def token_vectors(runner: Runner, texts: Iterable[list[int]], layer: int) -> Iterator[np.ndarray]:

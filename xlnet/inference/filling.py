@@ -14,8 +14,7 @@ from xlnet.arrays import Arrays, Tensors
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
 from xlnet.inference.batching import BatchFunction, Example, in_chunks
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 from xlnet.lazy import ops
 from xlnet.settings import Settings, setting
 from xlnet.symbols import MASK_ID, SYMBOLS

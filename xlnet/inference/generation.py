@@ -13,8 +13,7 @@ from xlnet.arrays import log_softmax
 from xlnet.data_utils.io.streams import chunks
 from xlnet.data_utils.tokenizer import SPACE_MARK
 from xlnet.errors import InputError
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 from xlnet.settings import Settings, setting
 from xlnet.symbols import EOD_ID, EOP_ID, SYMBOLS
 

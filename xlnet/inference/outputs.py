@@ -14,8 +14,8 @@ from xlnet.data_utils.io.tsv import as_cell, printable, tsv_lines
 from xlnet.inference.embedding import Embedding
 from xlnet.inference.filling import Candidate
 from xlnet.inference.generation import Continuation
+from xlnet.inference.runner import Text
 from xlnet.inference.scoring import Score
-from xlnet.inference.texts import Text
 
 
 def write(path: str | None, lines: Iterable[str]) -> None:

@@ -14,8 +14,7 @@ from xlnet import files
 from xlnet.data_utils.io.tsv import printable
 from xlnet.errors import InputError
 from xlnet.inference.attention_maps import MAX_TOKENS, AttentionMaps, attention_maps, prepare
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 from xlnet.symbols import SEP_ID
 
 MAX_TEXTS = 100  # a corpus that is named by mistake would fill the disk

@@ -7,7 +7,7 @@ import functools
 import math
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xlnet.arrays import Arrays
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -22,6 +22,24 @@ if TYPE_CHECKING:
     from xlnet.inference.keras_runner import KerasRunner
 
 DEFAULT_LENGTH = 512
+
+
+class Text(NamedTuple):
+    """A text or a pair that a model is asked about."""
+
+    place: str  # for errors, such as notes.txt:3
+    first: str
+    second: str | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        """One string or two. As in fine-tuning, a pair whose second text is empty is a single text."""
+        return [self.first, self.second] if self.second and self.second.strip() else [self.first]
+
+    def single(self) -> str:
+        if len(self.parts) > 1:
+            raise InputError(f"{self.place} is a pair of texts, but only single texts can be used here.")
+        return self.first
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,7 @@ import numpy as np
 from xlnet.arrays import Tensors
 from xlnet.errors import InputError
 from xlnet.inference.batching import Example, in_chunks
-from xlnet.inference.runner import Runner
-from xlnet.inference.texts import Text
+from xlnet.inference.runner import Runner, Text
 from xlnet.lazy import ops
 from xlnet.settings import Settings, setting
 

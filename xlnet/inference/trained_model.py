@@ -19,9 +19,8 @@ from xlnet.inference.filling import Candidate, FillConfig, Filler
 from xlnet.inference.generation import Continuation, GenerateConfig, Generator
 from xlnet.inference.labelling import label_file
 from xlnet.inference.onnx_runner import OnnxRunner
-from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner
+from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner, Text
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
-from xlnet.inference.texts import Text
 from xlnet.modeling.checkpoints.storage import StoredModel, read_model
 from xlnet.settings import check_choice, check_names, expanded, field_names, fields_in
 from xlnet.tasks.entry import entry_of
@@ -289,14 +288,7 @@ def load(
     """
     if isinstance(task, str):
         raise InputError(f"`task={task!r}`: a model knows a built-in task. Leave it out.")
-    settings = InferenceConfig(
-        batch_size=batch_size,
-        max_seq_length=max_seq_length,
-        mem_len=mem_len,
-        precision=precision,
-        head=head,
-        task=task,
-    )
+    settings = InferenceConfig(**fields_in(InferenceConfig, locals()))
     setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := read_model(expanded(model)))
     if not stored.is_onnx:
         engines.connect_one()
