@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from xlnet import files
+from xlnet.errors import InputError
 
 Item = TypeVar("Item")
 
@@ -32,8 +33,13 @@ def spooled(items: Iterable[Item]) -> Iterator[Callable[[], Iterator[Item]]]:
         count = 0
         with files.writing(tempfile.gettempdir()):
             for item in items:
-                pickle.dump(item, file)
                 count += 1
+                try:
+                    pickle.dump(item, file)
+                except RecursionError:
+                    raise InputError(
+                        f"row {count:,} of the input is nested too deeply. Flatten it."
+                    ) from None
 
         def again() -> Iterator[Item]:
             file.seek(0)

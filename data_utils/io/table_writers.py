@@ -1,11 +1,13 @@
 """Writes rows in the format that a suffix names, a few at a time. Users' text stays text."""
 
+import contextlib
 import csv
 import dataclasses
 import io
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
@@ -19,6 +21,7 @@ Row = Mapping[str, Any]
 SUFFIXES = ("csv", "tsv", "json", "jsonl", "ndjson", "parquet", "xlsx")
 ROWS_AT_ONCE = 1024
 _EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclasses.dataclass
@@ -81,9 +84,7 @@ class TableWriter:
         sheet = (book := openpyxl.Workbook(write_only=True)).create_sheet()
 
         def as_text(text: str) -> Any:
-            escaped = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.sub(
-                lambda found: f"_x{ord(found[0]):04X}_", text
-            )
+            escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
             cell = openpyxl.cell.WriteOnlyCell(sheet, escaped)
             cell.data_type = "s"
             return cell
@@ -94,8 +95,7 @@ class TableWriter:
 
     def _write_parquet(self, file: BinaryIO, rows: Iterable[Row]) -> None:
         """A column's type is known only once all its cells are, so the rows wait in a file of our own."""
-        pyarrow = required("pyarrow")
-        with spooled(map(self._add_types, chunks(rows, ROWS_AT_ONCE))) as waiting:
+        with spooled(map(self._add_types, chunks(rows, ROWS_AT_ONCE))) as waiting, self._pyarrow() as pyarrow:
             schema = pyarrow.schema(map(self._schema.field, self.columns))
             with required("pyarrow.parquet").ParquetWriter(file, schema) as writer:
                 for chunk in waiting():
@@ -103,12 +103,18 @@ class TableWriter:
 
     def _add_types(self, rows: list[Row]) -> list[Row]:
         """Widens Parquet's schema to hold these rows, and returns them."""
-        pyarrow = required("pyarrow")
-        try:
+        with self._pyarrow() as pyarrow:
             own = pyarrow.schema(pyarrow.array(rows).type)
             self._schema = pyarrow.unify_schemas([self._schema or own, own], promote_options="permissive")
             required("pyarrow.parquet").ParquetWriter(io.BytesIO(), self._schema).close()
-            return rows
+        return rows
+
+    @contextlib.contextmanager
+    def _pyarrow(self) -> Iterator[Any]:
+        """Gives pyarrow, and explains its errors."""
+        pyarrow = required("pyarrow")
+        try:
+            yield pyarrow
         except (pyarrow.ArrowException, OverflowError, UnicodeError) as error:
             raise InputError(
                 f"a column has values that Parquet can't hold, such as those of several kinds ({error!s:.200}). "

@@ -15,6 +15,7 @@ from tests.helpers.squad_files import write_json_lines
 from tests.helpers.trained_models import write_trained
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import Tokenizer
+from xlnet.data_utils.io import table_writers
 from xlnet.data_utils.io.table_writers import SUFFIXES
 from xlnet.data_utils.io.tables import ReadOptions, read_table
 from xlnet.inference import labelling
@@ -162,12 +163,12 @@ def test_bad_input_is_refused_before_the_work(xlnet_command, exported, tmp_path,
     assert ([*tmp_path.iterdir()], path.read_text()) == ([path], content)
 
 
-def test_a_missing_text_is_reported_and_each_warning_comes_once(xlnet_command, exported, tmp_path):
-    (path := tmp_path / "in.csv").write_text("id,text\n1,A cat.\nid,text\n2,A dog.\nTotal,\n")
+def test_a_missing_text_is_reported_and_the_file_is_read_once(xlnet_command, exported, tmp_path):
+    (path := tmp_path / "in.csv").write_text("id,text\n1,A cat.\n2,A dog.\nTotal,\n")
     model, output = exported("classification"), tmp_path / "out.jsonl"
     log = xlnet_command("predict", model=model, input=path, output=output).err
     assert [row["id"] for row in lines_of(output)] == ["1", "2", "Total"]
-    assert log.count("an empty text in example 3 (1 in all)") == log.count("a repeat of the header") == 1
+    assert log.count("an empty text in example 3 (1 in all)") == log.count("text in column") == 1
 
 
 def test_a_text_in_an_unknown_script_is_judged_with_the_whole_file(exported, monkeypatch, tmp_path):
@@ -196,6 +197,26 @@ def test_cells_that_a_format_lacks_are_not_bent(exported, tmp_path):
     assert lines_of(tmp_path / "out.jsonl")[0]["odds"] is None
     with pytest.raises(xlnet.InputError, match="Parquet can't hold"):
         model.predict_file(path, tmp_path / "out.parquet")
+
+
+def test_half_an_emoji_leaves_a_workbook_that_opens(exported, tmp_path):
+    (path := tmp_path / "in.jsonl").write_text(json.dumps({"text": "A cat.", "name": "Tom \ud83d\uffff"}))
+    xlnet.load(exported("classification")).predict_file(path, tmp_path / "out.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"].value == "Tom _xD83D__xFFFF_"
+
+
+@pytest.mark.parametrize(
+    ("cells", "complaint"),
+    [(["1", "[" * 600 + "]" * 600], "row 2 .* nested too deeply"), ([2**62 + 1, 1.5], "Parquet can't hold")],
+    ids=["deep", "long id"],
+)
+def test_a_later_cell_that_cannot_be_written_is_refused(exported, monkeypatch, tmp_path, cells, complaint):
+    for module in (labelling, table_writers):
+        monkeypatch.setattr(module, "ROWS_AT_ONCE", 1)
+    (path := tmp_path / "in.jsonl").write_text("".join(f'{{"text": "A", "n": {each}}}\n' for each in cells))
+    with pytest.raises(xlnet.InputError, match=complaint):
+        xlnet.load(exported("classification")).predict_file(path, tmp_path / "out.parquet")
+    assert [*tmp_path.iterdir()] == [path]
 
 
 def test_a_tagger_takes_no_table_of_sentences_for_one_of_words(exported, tmp_path):
