@@ -142,7 +142,7 @@ class Embedder:
                 if self.config.pieces:
                     kept.append(hidden)
             if self.recipe.normalize:
-                vector = vector / max(np.linalg.norm(vector), 1e-12)
+                vector = vector / max(float(np.linalg.norm(vector)), 1e-12)
             elif self.recipe.pooling == "mean":
                 vector = vector / encoded.length
             vector = np.array(vector, np.float32)
