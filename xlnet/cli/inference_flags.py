@@ -75,9 +75,8 @@ def open_texts(flags: Flags, *, one_at_a_time: bool = False) -> tuple[TextSource
     source = TextSource(flags)
     if source.is_typed:
         print("Type a text a line. Ctrl-D ends.", file=sys.stderr)
-    return source, open_runner(flags, batch_size=1) if one_at_a_time or source.is_typed else open_runner(
-        flags
-    )
+        one_at_a_time = True
+    return source, open_runner(flags, batch_size=1) if one_at_a_time else open_runner(flags)
 
 
 def language_model_results(
