@@ -58,13 +58,8 @@ class Estimator(Generic[AnyTask]):
         self._engine = self.run.connect()
         self._passes = Passes(task, self.run, self._batches)
         self._has_trained, self._is_to_overwrite = False, self.run.overwrite_model_dir
-        if (
-            self.run.model_dir
-            and not self._is_to_overwrite
-            and (metadata := newest_metadata(self.run.model_dir))
-        ):
+        if self._has_run_to_resume() and (metadata := newest_metadata(str(self.run.model_dir))):
             task.resume(metadata["settings"])
-        self._splits_left: list[Split] | None = None  # once the device has run out of memory
         engines.warn_if_slow(self.run.precision, self._engine)
         self._build()
 
@@ -91,12 +86,12 @@ class Estimator(Generic[AnyTask]):
         """
         if self.run.dry_run:
             raise InputError("a `dry_run` takes no step; call `plan` in place of `train`.")
-        self._splits_left = None
+        self._leaner_splits = []
         while True:
-            self._leaner_splits = []
+            splits, self._leaner_splits = self._leaner_splits, []
             with guards.explained_failures():
                 try:
-                    return self._train(data, optimizer, hooks)
+                    return self._train(data, optimizer, hooks, splits)
                 except guards.out_of_memory_errors():
                     is_alone = self._engine.processes == 1  # other hosts would wait for this one
                     if not (self._leaner_splits and is_alone):
@@ -104,7 +99,6 @@ class Estimator(Generic[AnyTask]):
             log.warning(
                 "The device ran out of memory, so the run goes back to its last checkpoint, and splits further."
             )
-            self._splits_left = self._leaner_splits
             gc.collect()
             self._build()
 
@@ -175,9 +169,11 @@ class Estimator(Generic[AnyTask]):
             export_task(self.task, os.path.expanduser(folder), self.step, config)
         self._engine.wait_for_all()
 
-    def _train(self, data: Input, optimizer: OptimizerConfig, hooks: Sequence[Hook]) -> None:
+    def _train(
+        self, data: Input, optimizer: OptimizerConfig, hooks: Sequence[Hook], splits: list[Split]
+    ) -> None:
         with contextlib.ExitStack() as stack:
-            batches, train_step, checkpoints = self._prepare_training(data, optimizer)
+            batches, train_step, checkpoints = self._prepare_training(data, optimizer, splits)
             folder = checkpoints.folder if self._engine.is_chief else None
             if folder:
                 stack.enter_context(guards.exclusive_use(folder))
@@ -255,7 +251,7 @@ class Estimator(Generic[AnyTask]):
             self._build()
 
     def _prepare_training(
-        self, data: Input, optimizer: OptimizerConfig
+        self, data: Input, optimizer: OptimizerConfig, splits: list[Split] | None = None
     ) -> tuple[Batches, TrainStep, Checkpoints]:
         if not (folder := self.run.model_dir):
             raise InputError(
@@ -280,7 +276,7 @@ class Estimator(Generic[AnyTask]):
                 f"`warmup_steps={warmup}` outlasts `train_steps={optimizer.train_steps}`, so the rate reaches only "
                 f"{(optimizer.train_steps - 1) / warmup:.0%} of `learning_rate`. A tenth of the steps is usual."
             )
-        splits = self._splits_left or possible_splits(self.task, self.run, batches.batch_size)
+        splits = splits or possible_splits(self.task, self.run, batches.batch_size)
         self._budget.check_weights_fit()
         train_step = TrainStep(self.task, optimizer, self.run, batches.batch_size)
         if self._is_to_overwrite or max(tf_checkpoints.numbered(folder), default=0) < optimizer.train_steps:
@@ -328,9 +324,8 @@ class Estimator(Generic[AnyTask]):
             try:
                 reporting.write_results(self.run.model_dir, step, metrics)
                 if mistakes:
-                    write_tsv(
-                        os.path.join(self.run.model_dir, reporting.MISTAKES_FILE), mistakes[0], mistakes[1:]
-                    )
+                    header, *rows = mistakes
+                    write_tsv(os.path.join(self.run.model_dir, reporting.MISTAKES_FILE), header, rows)
             except InputError as error:  # the model may lie in a read-only folder
                 log.warning("%s", error)
 

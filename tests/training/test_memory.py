@@ -108,6 +108,14 @@ def test_a_device_that_runs_out_all_the_same_splits_further_and_goes_on(tmp_path
         fit(SmallDeviceTask(), tmp_path / "given", grad_accum_steps=2)
 
 
+def test_a_plan_does_not_take_the_splits_that_an_earlier_run_was_left_with(tmp_path):
+    run = xlnet.RunConfig(model_dir=tmp_path, num_core_per_host=1, allow_changed_settings=True)
+    estimator = xlnet.Estimator(task := SmallDeviceTask(), run)
+    estimator.train(task.input(DATA, batch_size=8), OPTIMIZER)
+    longer = dataclasses.replace(OPTIMIZER, train_steps=9)
+    assert estimator.plan(task.input(DATA, batch_size=1), longer).examples_per_micro_batch == 1
+
+
 @pytest.mark.slow
 @pytest.mark.jax  # it compiles sooner. The dry runs count on TensorFlow.
 def test_evaluation_reads_fewer_examples_at_a_time_for_the_same_scores(pretrained, tmp_path, caplog):
