@@ -17,7 +17,7 @@ from xlnet.settings import PATH_NAME, check_names, expanded, field_names, fields
 from xlnet.tasks.base import check_compatible
 from xlnet.tasks.entry import Entry, entry_of
 from xlnet.tasks.finetuning import FineTuningTask, setting_names
-from xlnet.tasks.finetuning_config import FineTuningConfig
+from xlnet.tasks.finetuning_config import FineTuningConfig, Role
 from xlnet.tasks.inputs import InputOptions
 from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
@@ -77,7 +77,8 @@ class FineTuning:
 
     def __init__(self, entry: Entry, given: Mapping[str, Any]) -> None:
         known = field_names(entry.config, InputOptions, RunConfig, OptimizerConfig) - {"settings"}
-        check_names(given, known | setting_names(entry.task))
+        known |= setting_names(entry.task)
+        check_names(given, known)
         stated = {name: value for name, value in given.items() if not isinstance(value, str | None) or value}
         self.entry = entry
         self.settings: dict[str, Any] = dict(entry.defaults) | stated
@@ -90,7 +91,7 @@ class FineTuning:
         runs.check_optimizer(self.settings)
         self.steps = self.config.steps()
         given = {name: self.settings[name] for name in stated}
-        self.choices = FineTuningChoices(self.config, given, known | setting_names(entry.task))
+        self.choices = FineTuningChoices(self.config, given, known)
         self.metrics: dict[str, Any] = {}
         self._inputs: dict[tuple[int, int], Input] = {}
 
@@ -119,29 +120,25 @@ class FineTuning:
 
         self.estimator = estimator = Estimator(task, run)
         if steps.train:
-            batch_size = self.choices.train_batch_size(run)
             if run.dry_run:
-                show(str(estimator.plan(self._input(train, batch_size), optimizer)))
+                show(str(estimator.plan(self._input(train, "train"), optimizer)))
                 return None
-            estimator.train(self._input(train, batch_size), optimizer, hooks=self._hooks(dev))
+            estimator.train(self._input(train, "train"), optimizer, hooks=self._hooks(dev))
             if dev is None:
                 log.warning(
                     "Nothing was scored, since no data was held out. Give `eval_file` or `validation_split`."
                 )
         predicting = config.predict_ckpt or config.ensemble
         if dev is not None and (dev is new or not config.eval_all_ckpt):
-            batch_size = self.choices.batch_size(
-                "predict" if config.scores_predictions else "eval", self.task
-            )
-            checkpoint = predicting if config.scores_predictions else config.ensemble
-            self.metrics = estimator.evaluate(self._input(dev, batch_size), checkpoint=checkpoint)
+            if config.scores_predictions:
+                self.metrics = estimator.evaluate(self._input(dev, "predict"), checkpoint=predicting)
+            else:
+                self.metrics = estimator.evaluate(self._input(dev, "eval"), checkpoint=config.ensemble)
         if self.metrics and not config.eval_all_ckpt:
             show(_report(self.metrics))
             self.metrics["global_step"] = estimator.step or 0
         if new is not None:
-            predictions = estimator.predict(
-                self._input(new, self.choices.batch_size("predict", self.task)), checkpoint=predicting
-            )
+            predictions = estimator.predict(self._input(new, "predict"), checkpoint=predicting)
             if run.connect().is_chief:
                 show("\n".join(self.entry.write_predictions(task, self._predict_dir(), new, predictions)))
         if config.eval_all_ckpt:
@@ -219,13 +216,12 @@ class FineTuning:
             if not (self.steps.train and is_to_come):
                 check_compatible(task, opened(config.predict_ckpt))
 
-    def _input(self, data: Any, batch_size: int) -> Input:
+    def _input(self, data: Any, role: Role) -> Input:
         """Returns the same input for the same data, so that it is tokenized once."""
+        batch_size = self.choices.batch_size(role, self.task, self.estimator.run)
         if (id(data), batch_size) not in self._inputs:
             options = fields_in(InputOptions, self.settings)
-            self._inputs[id(data), batch_size] = self.estimator.task.input(
-                data, batch_size=batch_size, **options
-            )
+            self._inputs[id(data), batch_size] = self.task.input(data, batch_size=batch_size, **options)
         return self._inputs[id(data), batch_size]
 
     def _hooks(self, dev: Any) -> list[Evaluate]:
@@ -233,10 +229,10 @@ class FineTuning:
         if not (config.eval_steps or config.ends_with_best):
             return []
         evaluate = Evaluate(
-            self._input(dev, self.choices.batch_size("eval", self.task)),
+            self._input(dev, "eval"),
             every=config.eval_steps,
             metric_for_best_model=config.metric_for_best_model
-            or next(iter(self.estimator.task.metric_directions), None),
+            or next(iter(self.task.metric_directions), None),
             early_stopping_patience=config.early_stopping_patience,
             restore_best=config.ends_with_best,
         )
@@ -244,7 +240,7 @@ class FineTuning:
 
     def _best_checkpoint(self, data: Any) -> dict[str, Any]:
         estimator, folder = self.estimator, self.settings["model_dir"]
-        dev = self._input(data, self.choices.batch_size("eval", self.task))
+        dev = self._input(data, "eval")
         scored: list[dict[str, Any]] = [
             estimator.evaluate(dev, checkpoint=prefix) | {"global_step": step, "path": prefix}
             for step, prefix in tf_checkpoints.numbered(folder).items()

@@ -36,20 +36,17 @@ class FineTuningChoices(Choices):
             if "train_steps" not in self.given:
                 self.choose(train_batch_size=defaults.batch_size(size, engine.replicas))
             self.choose(learning_rate=defaults.trained_model_rate(architecture, self.given), warmup_ratio=0.1)
-        batch_size = self.train_batch_size(run)
+        batch_size = self.batch_size("train", task, run)
         self.choose(**defaults.duration(size / batch_size, task.epochs_factor))
         self.show()
         return run.on_same_devices(chosen=self.chosen)
 
-    def train_batch_size(self, run: RunConfig) -> int:
-        if chosen := self.chosen.get("train_batch_size"):
-            return chosen
-        is_per_device = run.num_core_per_host and not run.use_tpu  # as the release counts it
-        return self.config.train_batch_size * (run.connect().replicas if is_per_device else 1)
-
-    def batch_size(self, role: Role, task: FineTuningTask) -> int:
-        """Returns that of evaluation or of prediction. Left out, it is smaller for long inputs."""
+    def batch_size(self, role: Role, task: FineTuningTask, run: RunConfig) -> int:
+        """Returns it over all devices. That of evaluation or prediction, if left out, is smaller for long inputs."""
         size = getattr(self.config, name := f"{role}_batch_size")
+        if role == "train":
+            is_per_device = run.num_core_per_host and not run.use_tpu  # as the release counts it
+            return self.chosen.get(name) or size * (run.connect().replicas if is_per_device else 1)
         if name in self.given:
             return size
         return min(size, max(defaults.TOKENS_TO_SCORE // task.max_seq_length, 1))
