@@ -80,7 +80,7 @@ def warmstart(
     Returns:
         The model, with its `metrics` and `history`. None after a `dry_run`, which prints its plan.
     """
-    given = {"teacher": os.fspath(teacher), "input_glob": os.fspath(input_glob), **settings}
+    given = {"teacher": teacher, "input_glob": input_glob, **settings}
     folder = run_warm_start(given, show=print if settings.get("dry_run") else log.info)
     return load(folder) if folder else None
 
@@ -89,13 +89,13 @@ def run_warm_start(given: Mapping[str, Any], show: Callable[[str], None]) -> str
     """Trains and evaluates, and returns the model's folder."""
     known = field_names(WarmStartConfig, RunConfig, OptimizerConfig) | {*READING}
     check_names(given, known)
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: expanded(value) for name, value in given.items() if value is not None}
     config, steps = WarmStartConfig(**fields_in(WarmStartConfig, given)), Steps(True, True, False)
     runs.check_optimizer(given)
     run = runs.run_config(given, steps)
     runs.starting_model(given, steps, has_sizes=True)  # refuses a folder that holds another model
     paths = find_files(config.input_glob, given.get("encoding"))
-    teacher = Teacher.open(expanded(config.teacher))
+    teacher = Teacher.open(config.teacher)
 
     passages = _sample(paths, config, ReadOptions(**fields_in(ReadOptions, given)))
     tokenizer, teacher_ids = vocabulary.shrink(teacher.vocabulary, passages, config.vocab_size)

@@ -85,6 +85,13 @@ def test_a_corpus_that_is_too_small_or_in_an_unknown_script_is_refused(xlnet_com
     assert not flags["model_dir"].exists()
 
 
+def test_a_folder_under_the_home_that_holds_a_model_is_refused_before_any_work(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_teacher(tmp_path / "taken")
+    with pytest.raises(xlnet.InputError, match="no run of ours"):
+        xlnet.warmstart(tmp_path / "unread", tmp_path / "unread.txt", model_dir="~/taken")
+
+
 @pytest.mark.slow
 def test_the_result_nears_the_teacher_and_is_a_model_like_any_other(xlnet_command, tmp_path):
     teacher, corpus = (
