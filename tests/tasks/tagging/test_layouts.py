@@ -11,7 +11,9 @@ import pytest
 
 from xlnet import InputError
 from xlnet.tasks import tagging
+from xlnet.tasks.tagging.data import stream
 from xlnet.tasks.tagging.entities import chunks
+from xlnet.tasks.tagging.entry import TaggingConfig
 
 TEXT = "Mira rows to Oslo"
 FOUND = [("PER", "Mira"), ("LOC", "Oslo")]
@@ -295,3 +297,29 @@ def test_what_cannot_be_trusted_is_refused(read, content, name, message):
 def test_an_odd_tag_may_be_named_and_plain_tags_need_no_scheme(read):
     assert read("a\tB-X\nb\tPAD\n", labels=["B-X", "PAD"])[0].tags == ("B-X", "PAD")
     assert len(read("a\tNOUN\nb\tE_RD\nc\tVERB\nd\tB\n").labels) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "doc_id\ttext\n1\tMira rows\n2\tJonas stays\n"),
+        ("a.txt", "Sentence #\tWord\n0\tMira\n0\trows\n1\tJonas\n1\tstays\n"),
+        ("a.tsv", "id\ttext\n1\tMira rows\n\n2\tJonas stays\n"),
+        ("a.tsv", "Mira rows\nJonas stays\n"),
+        ("a.tsv", "word\ttag\nMira\tB-PER\nrows\tO\n\nJonas\tB-PER\nstays\tO\n"),
+    ],
+)
+def test_a_file_that_is_streamed_has_the_sentences_of_one_that_is_read(read, tmp_path, name, content):
+    assert [each.words for each in read(content, name, labelled=False)] == [words for words, _ in TWO]
+    streamed = [value for _, value in stream(str(tmp_path / name), None, None)]
+    assert [each.words for each in tagging.Dataset(streamed, labelled=False)] == [words for words, _ in TWO]
+
+
+def test_the_ids_of_a_table_are_never_tagged_as_words(read):
+    with pytest.raises(InputError, match="no column is named word, tokens or text"):
+        read("id\tphrase\n1\tMira rows\n2\tJonas stays\n", "a.tsv", labelled=False)
+
+
+def test_the_flags_for_columns_hold_for_a_data_frame():
+    frame = pd.DataFrame({"sent": [1, 1], "word": ["Mira", "rows"], "pos": ["N", "V"], "ner": ["B-PER", "O"]})
+    assert TaggingConfig(train_file=frame, tag_column=3).read("train", None)[0].tags == ("N", "V")

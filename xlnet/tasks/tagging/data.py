@@ -2,10 +2,9 @@
 
 import itertools
 import logging
-import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
 
 from xlnet import files
 from xlnet.data_utils.io.delimited import SAMPLE_ROWS
@@ -13,6 +12,7 @@ from xlnet.data_utils.io.tables import MAX_LINES, TABLE_SUFFIXES, ReadOptions, r
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import column_key, holds_values, read_values, suffix_of
 from xlnet.errors import InputError
+from xlnet.settings import expanded
 from xlnet.tasks.splits import ListDataset
 from xlnet.tasks.tagging import tables
 from xlnet.tasks.tagging.conll import Columns
@@ -23,6 +23,8 @@ from xlnet.tasks.tagging.spans import LAYOUTS, is_set_aside
 logger = logging.getLogger(__name__)
 
 MAX_TAGS = 10_000
+
+Layout = Literal["table", "values", "columns", "texts"]
 
 
 class Dataset(ListDataset[Sentence]):
@@ -78,7 +80,7 @@ class Dataset(ListDataset[Sentence]):
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: Any,
     *,
     labelled: bool = True,
     labels: Sequence[str] | None = None,
@@ -89,25 +91,29 @@ def read(
     """Reads CoNLL's columns, or a table with a word a row or with the rows that `Dataset` takes.
 
     Args:
-        path: The file.
+        path: The file, or its rows as a DataFrame or a list.
         labelled: If False, tags stay unread, and the file may hold a text a line.
         labels: As for `Dataset`. A tag of another type is then an error.
         word_column: The words' column, counted from 1. By default it is found.
         tag_column: The tags' column. By default it is found, where it is obvious.
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
-    path, data = os.path.expanduser(path), Dataset(labels=labels)
-    if (rows := _rows(path, encoding)) is not None:
-        data.source = data._add_rows(f"{path}:", rows, labelled, (word_column, tag_column))
-    else:
-        lines = [line for _, line in _within_limit(read_lines(path, encoding), path)]
-        columns = Columns(path, lines)
-        if not (labelled or word_column or "conll" in suffix_of(path) or columns.are_columns()):
-            data.extend(from_text(f"{path}:{number}", line) for number, line in enumerate(lines, 1))
-        elif columns.blocks:
-            data.source = columns
-            data.extend(columns.sentences(word_column, tag_column, data.labels, labelled=labelled))
-            data._settle_labels(f"{path}:", [[line.number for line in block] for block in columns.blocks])
+    data, chosen = Dataset(labels=labels), (word_column, tag_column)
+    if not isinstance(path := expanded(path), str):
+        data.source = data._add_rows("input ", [*enumerate(rows_of(path))], labelled, chosen)
+        return data
+    layout = _layout(path, encoding, MAX_LINES, has_words=labelled or bool(word_column))
+    if layout == "table":
+        data.source = data._add_rows(f"{path}:", tables.read_rows(path, encoding), labelled, chosen)
+    elif layout == "values":
+        data.source = data._add_rows(f"{path}:", _all(read_values(path, encoding), path), labelled, chosen)
+    elif layout == "texts":
+        lines = _all(read_lines(path, encoding), path)
+        data.extend(from_text(f"{path}:{number}", line) for number, line in lines)
+    elif (columns := Columns(path, [line for _, line in _all(read_lines(path, encoding), path)])).blocks:
+        data.source = columns
+        data.extend(columns.sentences(*chosen, data.labels, labelled=labelled))
+        data._settle_labels(f"{path}:", [[line.number for line in block] for block in columns.blocks])
     if not any(sentence.offsets for sentence in data):
         raise InputError(f"{path} holds no word. {LAYOUTS}")
     return data
@@ -117,15 +123,17 @@ def stream(
     path: str, encoding: str | None, word_column: int | None
 ) -> Iterator[tuple[Mapping[str, Any], Any]]:
     """Yields a row for each sentence, and its text or words. Only a file with a word a line or row is held whole."""
+    layout = _layout(path, encoding, SAMPLE_ROWS, has_words=bool(word_column))
 
     def rows() -> Iterator[tuple[int, Any]]:
         if holds_values(path, encoding):
             return read_values(path, encoding)
-        if suffix_of(path) in TABLE_SUFFIXES:
+        if layout == "table":
             return read_table(path, ReadOptions(header=True, encoding=encoding), tables.NAMES).named_rows()
         return read_lines(path, encoding)
 
-    if _has_a_word_a_row(path, encoding, word_column, rows):
+    sample = [*itertools.islice(rows(), SAMPLE_ROWS)]
+    if layout == "columns" or tables.word_and_tag_columns(sample, word_column, None)[0] is not None:
         data = read(path, labelled=False, word_column=word_column, encoding=encoding)
         own = data.source if isinstance(data.source, list) else [{"tokens": each.words} for each in data]
         yield from zip(own, (each.words for each in data), strict=True)
@@ -134,22 +142,6 @@ def stream(
         value = tables.with_lists(row) if isinstance(row, dict) else row
         from_value(f"{path}:{line}", value, labelled=False)  # so that an error names the line
         yield row if isinstance(row, dict) else {"text" if isinstance(row, str) else "tokens": row}, value
-
-
-def _has_a_word_a_row(
-    path: str, encoding: str | None, word_column: int | None, rows: Callable[[], Iterator[Any]]
-) -> bool:
-    if not (holds_values(path, encoding) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}):
-        lines = [line for _, line in itertools.islice(read_lines(path, encoding), SAMPLE_ROWS)]
-        has_phrases = 2 * sum(" " in line.strip() and "\t" in line for line in lines) >= len(lines)
-        if not (
-            suffix_of(path) == "tsv" and (has_phrases or "text" in map(column_key, lines[0].split("\t")))
-        ):
-            return bool(
-                word_column or re.search("conll|tsv", suffix_of(path)) or Columns(path, lines).are_columns()
-            )
-    sample = [*itertools.islice(rows(), SAMPLE_ROWS)]
-    return tables.word_and_tag_columns(sample, word_column, None)[0] is not None
 
 
 def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact: bool = False) -> None:
@@ -163,22 +155,27 @@ def check_tags(sentences: Iterable[Sentence], labels: Sequence[str], *, is_exact
                 )
 
 
-def _rows(path: str, encoding: str | None) -> tables.Rows | None:
-    """Returns None for plain lines. TSV is a table if it has a header, unless empty lines part its sentences."""
-    if files.is_folder(path) or suffix_of(path) in {*TABLE_SUFFIXES} - {"tsv"}:
-        return tables.read_rows(path, encoding)
+def _layout(path: str, encoding: str | None, most_lines: int, *, has_words: bool) -> Layout:
+    """Judges a file by its first lines. `has_words` rules out a text a line."""
+    suffix = suffix_of(path)
+    if files.is_folder(path) or suffix in {*TABLE_SUFFIXES} - {"tsv"}:
+        return "table"
     if holds_values(path, encoding):
-        return list(_within_limit(read_values(path, encoding), path))
-    text = "\n".join(line for _, line in _within_limit(read_lines(path, encoding), path)).strip()
+        return "values"
+    lines = [line for _, line in itertools.islice(read_lines(path, encoding), most_lines)]
+    text = "\n".join(lines).strip()
     heads = [{*map(column_key, re.split('[\t,;"]', line))} for line in text.split("\n", 20)[:20]]
-    has_ids = any(names & tables.NAMES and any(map(tables.ID_NAME.fullmatch, names)) for names in heads)
-    is_tsv = suffix_of(path) == "tsv" and not re.search(r"\n\s*\n", text)
-    if not (has_ids or (is_tsv and heads[0] & {*tables.WORD_NAMES})):
-        return None
-    return tables.read_rows(path, encoding, False if re.search(r'(?m)(^|\t)"(\t|$)', text) else None)
+    if any(names & tables.NAMES and any(map(tables.ID_NAME.fullmatch, names)) for names in heads):
+        return "table"
+    if suffix == "tsv" and text:
+        has_texts = not has_words and 2 * sum(" " in line.strip() for line in lines) >= len(lines)
+        has_header, has_empty_lines = heads[0] & {*tables.WORD_NAMES}, re.search(r"\n\s*\n", text)
+        if (has_header and not has_empty_lines) or (has_texts and (has_header or "\t" in lines[0])):
+            return "table"
+    return "columns" if has_words or "conll" in suffix or Columns(path, lines).are_columns() else "texts"
 
 
-def _within_limit(rows: Iterator[Any], path: str) -> Iterator[Any]:
-    yield from itertools.islice(rows, MAX_LINES)
-    if next(rows, None):
+def _all(rows: Iterator[tuple[int, Any]], path: str) -> tables.Rows:
+    if len(taken := [*itertools.islice(rows, MAX_LINES + 1)]) > MAX_LINES:
         raise InputError(f"{path} is over the limit of {MAX_LINES:,} lines. Split it.")
+    return taken

@@ -25,17 +25,13 @@ class TaggingConfig(FineTuningConfig):
     )
 
     def read(self, role: Role, like: Any) -> Dataset:
-        source, labelled = self.required(role), role != "predict"
+        if isinstance(source := self.required(role), Dataset):
+            return source
         # A trained model's order says what numbered tags mean. A training set's names are merely sorted.
-        labels = (
-            (self.labels or (like.labels if isinstance(like, TaggingTask) else None)) if labelled else None
-        )
-        if not isinstance(source, str):
-            return (
-                source if isinstance(source, Dataset) else Dataset(source, labelled=labelled, labels=labels)
-            )
+        known = self.labels or (like.labels if isinstance(like, TaggingTask) else None)
+        labelled = role != "predict"
         options = {name: getattr(self, name) for name in ("word_column", "tag_column", "encoding")}
-        return read(source, labelled=labelled, labels=labels, **options)
+        return read(source, labelled=labelled, labels=known if labelled else None, **options)
 
     def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
         return stream(self.required("predict"), self.encoding, self.word_column)

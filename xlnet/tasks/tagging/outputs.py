@@ -24,11 +24,9 @@ def write_predictions(
         name, content = "predictions.conll", data.source.with_tags([each.tags for each in predictions])
     else:
         name, lines = "predictions.jsonl", []
-        for row, found in zip(data.source or [each.text for each in data], predictions, strict=True):
-            added = columns(found)
-            lines.append(
-                json.dumps((row if isinstance(row, dict) else {"text": row}) | added, default=str) + "\n"
-            )
+        for row, sentence, found in zip(data.source or data, data, predictions, strict=True):
+            own = row if isinstance(row, dict) else {"text": sentence.text}
+            lines.append(json.dumps(own | columns(found), default=str) + "\n")
         content = "".join(lines)
     files.write_bytes(path := os.path.join(folder, name), content.encode())
     return [path]

@@ -4,7 +4,15 @@ import re
 from typing import Any
 
 from xlnet.data_utils.io.tables import ReadOptions, read_table
-from xlnet.data_utils.io.values import as_collection, check_text, column_key
+from xlnet.data_utils.io.text_files import read_lines
+from xlnet.data_utils.io.values import (
+    BINARY_SUFFIXES,
+    as_collection,
+    check_text,
+    column_key,
+    is_parquet,
+    suffix_of,
+)
 from xlnet.errors import InputError
 from xlnet.tasks.tagging.entities import is_entity_tag
 from xlnet.tasks.tagging.sentences import TAG_KEYS
@@ -19,7 +27,10 @@ _TAG_NAMES = ("tag", "nertag", "label", *map(column_key, TAG_KEYS), "pos")
 NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
 
 
-def read_rows(path: str, encoding: str | None, quoted: bool | None = None) -> Rows:
+def read_rows(path: str, encoding: str | None) -> Rows:
+    is_tabbed = not (is_parquet(path) or suffix_of(path) in ("csv", *BINARY_SUFFIXES))
+    lines = read_lines(path, encoding) if is_tabbed else ()
+    quoted = False if any('"' in line.split("\t") for _, line in lines) else None  # a quote may be a word
     table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), NAMES)
     if not (known := [table.names[i] for i in map(table.find, NAMES) if i is not None]):
         raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
