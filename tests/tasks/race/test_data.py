@@ -12,6 +12,7 @@ from xlnet.errors import InputError
 from xlnet.tasks import race
 from xlnet.tasks.race.answers import LETTERS, Answer, resolve_answers
 from xlnet.tasks.race.data import Question
+from xlnet.tasks.race.entry import RaceConfig
 
 PLAIN = {"id": "q", "passage": "P.", "question": "Q?", "options": ["x", "y", "z"], "answer": "B"}
 
@@ -156,3 +157,9 @@ def test_stray_files_are_counted_and_broken_ones_named(tmp_path, caplog):
         (folder / "1.txt").write_text(content)
         with pytest.raises(InputError, match=re.escape(f"high/1.txt{complaint}")):
             read_dev(tmp_path)
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, race.Dataset])
+def test_one_level_is_kept_of_questions_in_memory_too(form):
+    rows = form([PLAIN | {"id": level, "level": level} for level in ("middle", "high")])
+    assert [each.id for each in RaceConfig(train_file=rows, high_only=True).read("train", None)] == ["high"]

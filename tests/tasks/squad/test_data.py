@@ -14,6 +14,7 @@ from xlnet.errors import InputError
 from xlnet.tasks import squad
 from xlnet.tasks.squad.data import Answer
 from xlnet.tasks.squad.data import read as read_questions
+from xlnet.tasks.squad.entry import SquadConfig
 
 ROW = {
     "id": "x",
@@ -180,3 +181,9 @@ def test_every_format_and_a_data_frame_are_read_like_json_lines(tmp_path, name):
 def test_a_file_may_be_one_very_long_line(tmp_path):
     (path := tmp_path / "a.json").write_text(json.dumps({"version": "x" * (1 << 26), "data": squad_rows()}))
     assert len(squad.read(path)) == 16
+
+
+def test_a_data_frame_is_read_for_its_step_as_a_file_is():
+    assert len(SquadConfig(train_file=pd.DataFrame([ROW, ROW])).read("train", None)) == 2
+    unreadable = pd.DataFrame([ROW | {"answers": {"span": 4}}])
+    assert SquadConfig(predict_file=unreadable).read("predict", None)[0].answers is None

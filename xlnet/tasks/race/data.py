@@ -12,7 +12,7 @@ from xlnet.data_utils.io.tables import placed_rows, read_records
 from xlnet.data_utils.io.values import PlacedRow, as_collection, check_object, check_text, column_key
 from xlnet.errors import InputError
 from xlnet.progress import progress_bar
-from xlnet.settings import check_choice
+from xlnet.settings import check_choice, expanded
 from xlnet.tasks.race.answers import ANSWER_FORMATS, LETTERS, Answer, resolve_answers
 from xlnet.tasks.splits import ListDataset
 
@@ -77,7 +77,7 @@ class Dataset(ListDataset[Question]):
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: Any,
     *,
     split: str | None = None,
     level: str | None = None,
@@ -89,17 +89,22 @@ def read(
 
     Args:
         path: A table, where a row holds a question, or a passage with lists as RACE's files do.
-            With `split`, the unpacked RACE folder.
+            It may be a DataFrame or a list. With `split`, it is the unpacked RACE folder.
         split: RACE's "train", "dev" or "test".
         level: Keeps only the questions of this level, "middle" or "high".
         labelled: As for `Dataset`.
         answer_format: As for `Dataset`.
         encoding: That of the table. By default UTF-8, UTF-16 or UTF-32.
     """
-    path, data = os.path.expanduser(path), Dataset()
+    path, data = expanded(path), Dataset()
     if level:
         check_choice("level", level, LEVELS)
-    if split:
+    questions: list[Question]
+    if not isinstance(path, str):
+        is_read = isinstance(path, Dataset)
+        questions = path if is_read else Dataset(path, labelled=labelled, answer_format=answer_format)
+        path = "the data"
+    elif split:
         questions = _questions(path, _race_rows(os.path.join(path, split), level), "letter", labelled)
     else:
         questions = _questions(path, read_records(path, encoding, _ROLES), answer_format, labelled)

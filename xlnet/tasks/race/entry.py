@@ -33,23 +33,13 @@ class RaceConfig(FineTuningConfig):
                 "`high_only` and `middle_only` don't go together; leave both out to use both levels."
             )
         level = "high" if self.high_only else "middle" if self.middle_only else None
-        source, labelled = self.source(role), role != "predict"
-        if isinstance(source, str):
-            return read(
-                source,
-                level=level,
-                labelled=labelled,
-                answer_format=self.answer_format,
-                encoding=self.encoding,
-            )
-        if isinstance(source, Dataset):
-            return source
-        if source is not None:
-            return Dataset(source, labelled=labelled, answer_format=self.answer_format)
-        if not self.data_dir:
+        source, split = self.source(role), None
+        if source is None and not self.data_dir:
             raise InputError(f"the steps that were asked for need `{role}_file`, or RACE's `data_dir`.")
-        split = "train" if role == "train" else self.eval_split
-        return read(self.data_dir, split=split, level=level, labelled=labelled)
+        if source is None:
+            source, split = self.data_dir, "train" if role == "train" else self.eval_split
+        options: dict[str, Any] = {"answer_format": self.answer_format, "encoding": self.encoding}
+        return read(source, split=split, level=level, labelled=role != "predict", **options)
 
     def stream(self, task: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
         return stream(self.required("predict"), self.encoding)

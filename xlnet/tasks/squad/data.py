@@ -1,7 +1,6 @@
 """Questions about paragraphs, from SQuAD's JSON or from a table with a question a row."""
 
 import logging
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from xlnet.data_utils.io.tables import placed_rows, read_records
 from xlnet.data_utils.io.values import PlacedRow, as_collection, check_object, check_text, column_key
 from xlnet.errors import InputError
+from xlnet.settings import expanded
 from xlnet.tasks.splits import ListDataset
 
 log = logging.getLogger(__name__)
@@ -53,24 +53,20 @@ class Dataset(ListDataset[Question]):
 
 
 def read(
-    path: str | os.PathLike[str],
-    *,
-    for_training: bool = False,
-    labelled: bool = True,
-    encoding: str | None = None,
+    path: Any, *, for_training: bool = False, labelled: bool = True, encoding: str | None = None
 ) -> Dataset:
     """Reads and validates all the questions of a file.
 
     An answer is looked for in its context if it has no offset, or isn't there. Training skips one that is nowhere.
 
     Args:
-        path: SQuAD's JSON, or a table with a question a row.
+        path: SQuAD's JSON, or a table with a question a row: a file, a DataFrame or a list.
         for_training: Whether to check now that each question has a label.
         labelled: If False, answers that can't be read are skipped.
         encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
-    path, data = os.path.expanduser(path), Dataset()
-    rows = read_records(path, encoding, _ROLES)
+    data, is_file = Dataset(), isinstance(path := expanded(path), str)
+    path, rows = (path, read_records(path, encoding, _ROLES)) if is_file else ("the data", placed_rows(path))
     questions = _questions(path, rows, needs_ids=not for_training, labelled=labelled or for_training)
     if not questions:
         raise InputError(f"{path} holds no question. Give SQuAD's JSON, or a question a row.")

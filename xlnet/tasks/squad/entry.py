@@ -42,6 +42,10 @@ class SquadConfig(FineTuningConfig):
     def has_examples(self) -> bool:
         return self.train_file is not None
 
+    @property
+    def _has_held_out(self) -> bool:
+        return self.eval_file is not None or self.validation_split is not None
+
     def steps(self) -> Steps:
         """Naming a file asks for its step. As in the release, training is the default where it makes sense."""
         train, evaluate, predict = self.do_train, self.do_eval, self.do_predict
@@ -69,11 +73,7 @@ class SquadConfig(FineTuningConfig):
 
     def read_held_out(self, steps: Steps, like: Any) -> tuple[Any, Any]:
         """Without other held-out questions, those of `predict_file` are scored if they have answers."""
-        if (
-            self.eval_file is not None
-            or self.validation_split is not None
-            or not (steps.evaluate or steps.predict)
-        ):
+        if self._has_held_out or not (steps.evaluate or steps.predict):
             return super().read_held_out(steps, like)
         questions = self._questions(self.required("predict"), labelled=steps.evaluate)
         if steps.evaluate and not questions.is_labelled:
@@ -84,9 +84,7 @@ class SquadConfig(FineTuningConfig):
 
     def task_settings(self, train: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
         settings: dict[str, Any] = {}
-        if (
-            self.eval_file is None and self.validation_split is None
-        ):  # its labels must have no say in its answers
+        if not self._has_held_out:  # the labels of `predict_file` must have no say in its answers
             settings["tune_threshold"] = self.settings.get("tune_threshold", False)
         if "target_eval_key" not in self.settings and isinstance(train, Dataset) and lack_spaces(train):
             settings["target_eval_key"] = "best_mlqa_f1"
@@ -96,9 +94,8 @@ class SquadConfig(FineTuningConfig):
         """`metric_for_best_model` is the release's `target_eval_key` under the name that all tasks share."""
         if not self.metric_for_best_model:
             return {}
-        check_choice(
-            "metric_for_best_model", metric := self.metric_for_best_model.removeprefix("eval_"), METRICS
-        )
+        metric = self.metric_for_best_model.removeprefix("eval_")
+        check_choice("metric_for_best_model", metric, METRICS)
         if self.settings.get("target_eval_key", metric) != metric:
             raise InputError(
                 "`metric_for_best_model` and `target_eval_key` name different metrics; leave one out."
@@ -120,9 +117,7 @@ class SquadConfig(FineTuningConfig):
         return records.write(self.read("train", None), self.proc_id, self.num_proc)
 
     def _questions(self, source: Any, **options: bool) -> Dataset:
-        if isinstance(source, str):
-            return read(source, encoding=self.encoding, **options)
-        return source if isinstance(source, Dataset) else Dataset(source)
+        return source if isinstance(source, Dataset) else read(source, encoding=self.encoding, **options)
 
     @property
     def _records(self) -> RecordsAt:
