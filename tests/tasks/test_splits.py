@@ -46,3 +46,9 @@ def test_a_paragraph_is_on_one_side():
 def test_a_share_that_leaves_a_side_empty_is_refused(share):
     with pytest.raises(InputError, match="`validation_split="):
         split_indices(list("abcd"), [0] * 4, share, 0)
+
+
+def test_a_part_of_a_part_knows_its_rows_in_the_whole():
+    data = classification.Dataset([f"text {i}" for i in range(40)], ["a", "b"] * 20)
+    part = data.split(0.5)[0].split(0.5)[1]
+    assert [each.text for each in part] == [f"text {row}" for row in part.rows]

@@ -63,7 +63,7 @@ def test_yelp_text_is_unescaped_as_in_the_release(tmp_path):
 
 @pytest.mark.parametrize(
     ("alias", "name"),
-    [("SST2", "sst-2"), ("MNLI-mm", "mnli_mismatched"), ("Yelp-5", "yelp5"), ("AG", "ag_news")],
+    [("SST2", "sst-2"), ("MNLI-matched", "mnli_matched"), ("Yelp-5", "yelp5"), ("AG News", "ag_news")],
 )
 def test_tasks_go_by_their_usual_names(alias, name):
     assert find_task(alias).name == name

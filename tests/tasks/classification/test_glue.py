@@ -65,7 +65,11 @@ def place(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def joint(place):
-    flags = {"task_name": "mnli,sst-2,qnli,qqp", "data_dir": place, "init_checkpoint": place / "pretrained"}
+    flags = {
+        "task_name": "mnli_matched,sst-2,qnli,qqp",
+        "data_dir": place,
+        "init_checkpoint": place / "pretrained",
+    }
     flags = LEARNS | UNCUT | flags | {"model_dir": place / "joint"}
     assert main.run(["classifier", "--do_predict", *as_arguments(flags)]) == 0
     return place / "joint"
@@ -76,7 +80,7 @@ def test_a_row_of_joint_training_has_the_loss_of_its_own_head():
         "classification_sst-2/bias": np.log([1, 3]),
         "classification_mnli_matched/bias": np.log([2, 3, 5]),
     }
-    task = with_biases_alone(task_of("sst-2,mnli"), biases)
+    task = with_biases_alone(task_of("sst-2,mnli_matched"), biases)
     ids = tf.fill([2, 3], 9)
     batch = {
         "token_ids": ids,
@@ -92,7 +96,7 @@ def test_joint_training_overfits_four_tasks_and_writes_each_ones_predictions(joi
     results = results_of(joint)
     assert [results[f"eval_{task}_accuracy"] for task in ("mnli_matched", "sst-2", "qnli", "qqp")] == [1] * 4
     assert results["eval_mean"] == 1
-    for task in map(find_task, ("mnli", "qnli")):
+    for task in map(find_task, ("mnli_matched", "qnli")):
         expected = [task.labels.names[label] for _, label in made_up_rows(task.name, 12)]
         assert predictions_in(joint / "predictions" / "submission" / task.submission) == expected
 

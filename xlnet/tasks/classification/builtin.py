@@ -183,26 +183,11 @@ TASKS = {
     )
 }
 
-_ALIASES = {
-    "mnli_matched": "mnli mnli-m",
-    "mnli_mismatched": "mnli-mm",
-    "sst-2": "sst",
-    "sts-b": "sts",
-    "ax": "diagnostic",
-    "imdb": "aclImdb",
-    "yelp2": "yelp_polarity yelp_review_polarity",
-    "yelp5": "yelp_full yelp_review_full",
-    "dbpedia": "dbpedia_14",
-    "ag_news": "ag",
-    "amazon2": "amazon_polarity amazon_review_polarity",
-    "amazon5": "amazon_full amazon_review_full",
-}
-
 
 def find_task(name: str) -> BuiltinTask:
-    """Returns the task with this name or alias. Case and punctuation don't matter: `SST2` is `sst-2`."""
+    """Returns the task with this name. Case and punctuation don't matter: `SST2` is `sst-2`."""
     for task in TASKS.values():
-        if _plain(name) in map(_plain, [task.name, *_ALIASES.get(task.name, "").split()]):
+        if _plain(name) == _plain(task.name):
             return task
     raise InputError(
         f"Unknown task {name!r}. Use one of {', '.join(TASKS)}, or give your own data with `train_file`."

@@ -31,6 +31,7 @@ from xlnet.data_utils.io.tables import (
     read_table,
 )
 from xlnet.errors import InputError
+from xlnet.settings import check_names, field_names
 from xlnet.tasks.classification.builtin import find_task
 from xlnet.tasks.classification.label_cells import LabelCells, are_one_hot
 from xlnet.tasks.classification.labels import Example, Labels, allowed_problems
@@ -113,7 +114,8 @@ class Dataset:
 
     def subset(self, indices: list[int]) -> "Dataset":
         part = copy.copy(self)
-        part.rows, part._texts = indices, [self._texts[index] for index in indices]
+        part.rows = [self.rows[index] for index in indices] if self.rows else indices
+        part._texts = [self._texts[index] for index in indices]
         if self._cells:
             part._cells = dataclasses.replace(self._cells, cells=[self._cells.cells[i] for i in indices])
         return part
@@ -131,18 +133,12 @@ def read(
     like: Any = None,
     labels: Labels | Sequence[str] | None = None,
     labelled: bool = True,
-    text_column: str | None = None,
-    text_b_column: str | None = None,
-    label_column: str | None = None,
-    id_column: str | None = None,
-    header: bool | None = None,
-    quoted: bool | None = None,
-    encoding: str | None = None,
     is_pair: bool | None = None,
     is_regression: bool | None = None,
     multi_label: bool | None = None,
     task_name: str | None = None,
     split: str = "train",
+    **options: Any,
 ) -> Dataset:
     """Reads a table of texts and labels, or a split of one of the paper's tasks.
 
@@ -151,19 +147,21 @@ def read(
         like: The training set or the task. The file must have its labels, and its columns are looked for first.
         labels: Another Dataset's `labels`, or their names. Any other label in the file is then an error.
         labelled: If False, the labels stay unread and may be absent, and the file may hold a text a line.
-        text_column: A name, or a number counted from 1. By default it is found, where it is obvious.
-        text_b_column: That of the second text of a pair.
-        label_column: That of the label or, separated by commas, one for each label or number.
-        id_column: That of an id, which the files of predictions and mistakes then carry.
-        header: Whether the first row names the columns. By default it is found, where it is obvious.
-        quoted: Whether quotes enclose cells, rather than being text. Likewise.
-        encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
         is_pair: Whether the file must hold pairs, or single texts. None accepts either.
         is_regression: As for `Dataset`.
         multi_label: As for `Dataset`.
         task_name: A task of the paper, such as "sst-2" or "imdb".
         split: That task's "train", "dev" or "test".
+        **options: These, for a table.
+            text_column: A name, or a number counted from 1. By default it is found, where it is obvious.
+            text_b_column: That of the second text of a pair.
+            label_column: That of the label or, separated by commas, one for each label or number.
+            id_column: That of an id, which the files of predictions and mistakes then carry.
+            header: Whether the first row names the columns. By default it is found, where it is obvious.
+            quoted: Whether quotes enclose cells, rather than being text. Likewise.
+            encoding: A codec's name. By default UTF-8, UTF-16 or UTF-32.
     """
+    check_names(options, field_names(ReadOptions))
     path = path.to_frame("text") if hasattr(path, "to_frame") else path  # a Series
     path = path if is_data_frame(path) else os.path.expanduser(path)
     data = Dataset((), is_regression=is_regression, multi_label=multi_label)
@@ -178,18 +176,11 @@ def read(
     if like is not None:
         labels = labels or (like.labels if labelled else None)
         is_pair = like.is_pair if is_pair is None else is_pair
-    options = ReadOptions(
-        text_column=text_column,
-        text_b_column=text_b_column,
-        label_column=label_column,
-        id_column=id_column,
-        header=header,
-        quoted=quoted,
-        encoding=encoding,
-    )
     trained_on = getattr(like, "columns", None)
-    data._texts, data._cells, data.columns = _read(path, options, labelled, is_pair, trained_on)
-    data.has_ids = bool(id_column) and any(each.id is not None for each in data._texts)
+    data._texts, data._cells, data.columns = _read(
+        path, ReadOptions(**options), labelled, is_pair, trained_on
+    )
+    data.has_ids = bool(options.get("id_column")) and any(each.id is not None for each in data._texts)
     if data._cells and labels:
         if not isinstance(labels, Labels):
             labels = data._cells.infer_labels(data._allowed, labels)
