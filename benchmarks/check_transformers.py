@@ -77,8 +77,8 @@ def write_ours(folder: Path, name: str, pieces: bytes) -> None:
     from xlnet.modeling.config import XLNetConfig
     from xlnet.modeling.language_model import PermutationLanguageModel
     from xlnet.modeling.weights import weight_arrays
-    from xlnet.tasks.entry import task_of_head
     from xlnet.tasks.setup import ModelOverrides
+    from xlnet.tasks.stored import task_of_head
 
     task, _, changes, settings = CASES[name]
     config = XLNetConfig(n_token=604, n_layer=2, d_model=16, n_head=2, d_head=8, d_inner=24, **changes)

@@ -16,8 +16,9 @@ from xlnet.lazy import keras
 from xlnet.settings import check_range
 from xlnet.symbols import WEIGHTS_FILE
 from xlnet.tasks.base import XLNetTask, check_model_dir
-from xlnet.tasks.entry import entry_of, stored_task
+from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
+from xlnet.tasks.stored import stored_task
 from xlnet.training import guards, reporting, run_folder
 from xlnet.training.best_model import BestModel
 from xlnet.training.checkpoints import Checkpoints, newest_metadata

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from xlnet import files, schemas, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError, MissingError
-from xlnet.modeling.checkpoints import lora, native, release
+from xlnet.modeling.checkpoints import lora, native, release, safetensors_file
 from xlnet.modeling.checkpoints.huggingface import adapter
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import download as hf_download
@@ -141,13 +141,13 @@ def read_description(config_path: str) -> ModelDescription:
 def _open_folder(folder: str) -> StoredModel:
     weights = os.path.join(folder, native.WEIGHTS_FILE)
     if files.exists(weights):
-        read = _unless_replaced(weights, functools.partial(native.read_safetensors, weights))
+        read = _unless_replaced(weights, functools.partial(safetensors_file.read, weights))
         description = _describe(folder)
         # A run that was continued and then stopped has checkpoints newer than its weights file.
         if max(tf_checkpoints.numbered(folder), default=0) <= (
             description.last_step or description.step or 0
         ):
-            factors = functools.partial(native.read_safetensors, os.path.join(folder, lora.FACTORS_FILE))
+            factors = functools.partial(safetensors_file.read, os.path.join(folder, lora.FACTORS_FILE))
             read_factors = _unless_replaced(weights, factors) if description.lora else dict
             return StoredModel(weights, description, read, description.step, read_factors)
     if files.exists(graph := os.path.join(folder, ONNX_FILE)) and native.has_own_config(folder):

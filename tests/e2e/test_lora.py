@@ -15,7 +15,7 @@ from tests.helpers.jobs import job_flags
 from tests.helpers.models import random_ids, tiny_backbone, tiny_config
 from tests.helpers.pretraining_runs import EXACT, weights_of
 from xlnet import tf_checkpoints
-from xlnet.modeling.checkpoints import lora, native
+from xlnet.modeling.checkpoints import lora, safetensors_file
 from xlnet.modeling.config import LORA_TARGETS
 from xlnet.modeling.weights import load_weights, named_weights, weight_arrays
 
@@ -99,7 +99,7 @@ def test_a_run_resumes_exactly_on_its_base_model_wherever_that_lies(adapted, hal
 
 def test_no_other_base_model_or_alpha_will_do(half_done, pretrained, tmp_path):
     other = write_pretrained(tmp_path / "other")
-    native.write_safetensors(
+    safetensors_file.write(
         f"{other}/weights.safetensors", {name: 2 * x for name, x in weights_of(other).items()}
     )
     for start in (other, half_done):
@@ -127,7 +127,7 @@ def test_the_best_model_in_bfloat16_is_the_exact_base_plus_its_factors(pretraine
     }
     xlnet.finetune(pretrained, ROWS, model_dir=tmp_path, **settings)
     assert json.loads((tmp_path / "config.json").read_text())["step"] < 6
-    factors = native.read_safetensors(f"{tmp_path}/lora.safetensors")
+    factors = safetensors_file.read(f"{tmp_path}/lora.safetensors")
     assert all(each.any() for each in factors.values())
     expected, weights = lora.merged(weights_of(pretrained) | factors, 32), weights_of(tmp_path)
     for name in expected.keys() & weights.keys():

@@ -14,7 +14,7 @@ from tests.helpers.pretraining_runs import weights_of
 from tests.helpers.trained_models import write_trained
 from xlnet import files
 from xlnet.inference import staging
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import native, safetensors_file
 from xlnet.modeling.checkpoints.storage import open_model, read_model
 from xlnet.tasks.classification.labels import Labels
 
@@ -27,7 +27,7 @@ def contents(folder):
 
 def negate(folder):
     weights = weights_of(folder)
-    native.write_safetensors(
+    safetensors_file.write(
         str(folder / "weights.safetensors"), {name: -each for name, each in weights.items()}
     )
     return folder

@@ -15,7 +15,7 @@ from tests.helpers.finetuning_runs import QUICK
 from tests.helpers.pretraining_runs import TINY_RUN, prepare_records
 from tests.helpers.trained_models import write_trained
 from xlnet import tf_checkpoints
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import safetensors_file
 from xlnet.tasks import pretraining
 from xlnet.training import loop, predict_step
 
@@ -107,8 +107,8 @@ def test_a_last_update_that_ruins_the_model_is_not_saved(classifier, tmp_path):
 
 def test_outputs_that_are_not_finite_are_refused(xlnet_command, tmp_path):
     path = str(write_trained("classification", tmp_path / "model") / "weights.safetensors")
-    weights = native.read_safetensors(path)
-    native.write_safetensors(path, weights | {"backbone/embedding": weights["backbone/embedding"] * np.nan})
+    weights = safetensors_file.read(path)
+    safetensors_file.write(path, weights | {"backbone/embedding": weights["backbone/embedding"] * np.nan})
     assert not xlnet_command("embed", model=tmp_path / "model", text="A cat.", expect=2).out
     (texts := tmp_path / "a.txt").write_text("A cat.\n")
     assert (

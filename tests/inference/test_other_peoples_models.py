@@ -10,7 +10,7 @@ import xlnet
 from tests.helpers.finetuning_runs import QUICK, write_pretrained
 from tests.helpers.pretraining_runs import prepare_records
 from tests.helpers.squad_files import write_squad
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import safetensors_file
 from xlnet.modeling.checkpoints.huggingface.download import is_hub_name
 from xlnet.modeling.checkpoints.storage import open_model
 
@@ -97,8 +97,8 @@ def test_the_simple_head_answers_with_its_best_span_and_trains(xlnet_command, fo
         "qa_outputs.weight": rng.normal(size=(2, config["d_model"])).astype("f4"),
         "qa_outputs.bias": np.zeros(2, "f4"),
     }
-    weights = native.read_safetensors(path := str(folder / "model.safetensors"))
-    native.write_safetensors(path, weights | head)
+    weights = safetensors_file.read(path := str(folder / "model.safetensors"))
+    safetensors_file.write(path, weights | head)
     config |= {"architectures": ["XLNetForQuestionAnsweringSimple"], "transformers_version": "4.57.0"}
     (folder / "config.json").write_text(json.dumps(config))
 

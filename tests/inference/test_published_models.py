@@ -15,7 +15,7 @@ from tests.helpers.published_models import write_modules
 from tests.helpers.stored_models import edit_json
 from tests.helpers.vocabularies import small_vocabulary
 from xlnet import InputError, Tokenizer
-from xlnet.modeling.checkpoints import native
+from xlnet.modeling.checkpoints import native, safetensors_file
 from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
 from xlnet.modeling.checkpoints.storage import open_model
 from xlnet.modeling.config import SummaryConfig
@@ -122,7 +122,7 @@ def test_a_subclass_with_a_key_or_a_weight_of_its_own_is_refused_but_for_its_bac
     with pytest.raises(InputError, match="pooling_strategy"):
         logits(folder)
     path = str(folder / "model.safetensors")
-    native.write_safetensors(path, native.read_safetensors(path) | {"gate.weight": np.ones(2)})
+    safetensors_file.write(path, safetensors_file.read(path) | {"gate.weight": np.ones(2)})
     with pytest.raises(InputError, match=r"gate\.weight"):
         logits(folder)
     assert xlnet.load(folder).embed(TEXT).vector.shape == (16,)
@@ -151,7 +151,7 @@ def test_an_adapter_is_merged_or_refused(folder):
     )
     down, up = rng.normal(size=(4, 16)), rng.normal(size=(before[name].shape[1], 4))
     factors = {f"{module}.lora_A.weight": down, f"{module}.lora_B.weight": up}
-    native.write_safetensors(str(folder / "adapter_model.safetensors"), factors)
+    safetensors_file.write(str(folder / "adapter_model.safetensors"), factors)
     (config := folder / "adapter_config.json").write_text('{"lora_alpha": 6, "use_rslora": true}')
     np.testing.assert_allclose(
         open_model(str(folder)).read_weights()[name], before[name] + 3 * (up @ down).T, atol=1e-5

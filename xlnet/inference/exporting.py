@@ -19,9 +19,9 @@ from xlnet.modeling.checkpoints import lora
 from xlnet.modeling.checkpoints.storage import StoredModel
 from xlnet.modeling.config import XLNetOptions
 from xlnet.tasks.base import XLNetTask
-from xlnet.tasks.entry import has_one_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
+from xlnet.tasks.stored import has_one_head
 
 
 def export_task(task: XLNetTask, folder: str, step: int | None, config: ExportConfig) -> None:

@@ -27,9 +27,9 @@ from xlnet.modeling.language_model import LANGUAGE_MODELS
 from xlnet.modeling.layers import dtype_policy_scope
 from xlnet.modeling.weights import load_weights, weight_arrays
 from xlnet.settings import check_choice
-from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
+from xlnet.tasks.stored import task_of_head
 from xlnet.training.config import DTYPE_POLICIES
 
 _BUILDING = threading.RLock()  # Keras's dtype policy is one for the whole process

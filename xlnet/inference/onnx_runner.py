@@ -14,9 +14,9 @@ from xlnet.inference.batching import BatchFunction
 from xlnet.inference.runner import InferenceConfig, Runner
 from xlnet.modeling.checkpoints.storage import check_unchanged
 from xlnet.symbols import ONNX_FILE
-from xlnet.tasks.entry import task_of_head
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.setup import ModelSetup
+from xlnet.tasks.stored import task_of_head
 
 ENCODER_FILE, MEMORY_FILE, WEIGHTS_FILE = "encoder.onnx", "encoder_with_memory.onnx", "weights.bin"
 

@@ -11,7 +11,7 @@ import numpy as np
 from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints import heads, native
+from xlnet.modeling.checkpoints import heads, native, safetensors_file
 from xlnet.modeling.checkpoints.huggingface import adapter, pytorch_file, sentence_modules, tokenizer_json
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import names as hf_names
@@ -70,7 +70,7 @@ def open_weights(path: str) -> tuple[ModelDescription, Callable[[], Arrays]]:
             weights = hf_names.tied(weights, description.config)
         if files.exists(others_path):
             if has_metadata:
-                return weights | native.read_safetensors(others_path)
+                return weights | safetensors_file.read(others_path)
             log.warning("Leaving out %s, as the model beside it has been saved anew.", others_path)
         return weights
 
@@ -108,12 +108,12 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
         log.info(
             "That class has no place for %s. They go to %s, which only we read.", names, OTHER_HEADS_FILE
         )
-        native.write_safetensors(os.path.join(folder, OTHER_HEADS_FILE), others)
+        safetensors_file.write(os.path.join(folder, OTHER_HEADS_FILE), others)
     hf_tokenizer.write_tokenizer(folder, description, head)
     for difference in _differences(description, content["architectures"][0]):
         log.warning(difference)
     files.write_json(os.path.join(folder, CONFIG_FILE), content)
-    native.write_safetensors(os.path.join(folder, WEIGHTS_FILES[0]), arrays, format="pt")
+    safetensors_file.write(os.path.join(folder, WEIGHTS_FILES[0]), arrays, format="pt")
 
 
 def _differences(description: ModelDescription, hf_class: str) -> Iterator[str]:
@@ -148,7 +148,7 @@ def read_arrays(path: str) -> Arrays:
         if name.endswith(PICKLES)
         else _read_h5
         if name.endswith(".h5")
-        else native.read_safetensors
+        else safetensors_file.read
     )
     paths = _shards(path) if path.endswith(".index.json") else [path]
     return {name: array for shard in paths for name, array in read(shard).items()}

@@ -9,7 +9,7 @@ import numpy as np
 
 from xlnet import files
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints import heads, lora, native
+from xlnet.modeling.checkpoints import heads, lora, native, safetensors_file
 from xlnet.modeling.checkpoints.huggingface import adapter
 from xlnet.modeling.checkpoints.huggingface import config as hf_config
 from xlnet.modeling.checkpoints.huggingface import names as hf_names
@@ -57,7 +57,7 @@ def write_adapter(
     files.write_json(os.path.join(folder, MODEL_CONFIG_FILE), content)
     files.write_json(os.path.join(folder, adapter.CONFIG_FILE), config)
     arrays = {f"base_model.model.{name}": array for name, array in (arrays | own).items()}
-    native.write_safetensors(os.path.join(folder, adapter.WEIGHTS_FILES[0]), arrays, format="pt")
+    safetensors_file.write(os.path.join(folder, adapter.WEIGHTS_FILES[0]), arrays, format="pt")
     log.info(
         "PEFT loads it onto the base model as %s, with %s.", content["architectures"][0], MODEL_CONFIG_FILE
     )

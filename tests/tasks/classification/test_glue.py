@@ -19,7 +19,7 @@ from tests.helpers.models import tiny_config
 from tests.helpers.pretraining_runs import as_arguments, weights_of
 from tests.helpers.trained_models import write_trained
 from xlnet import main
-from xlnet.modeling.checkpoints.native import write_safetensors
+from xlnet.modeling.checkpoints import safetensors_file
 from xlnet.modeling.weights import named_weights
 from xlnet.tasks import classification
 from xlnet.tasks.classification.builtin import find_task
@@ -229,7 +229,7 @@ def test_an_ensemble_predicts_and_is_scored_by_its_mean_logits(xlnet_command, tm
     changed = {
         name: -array if name.startswith("projection") else array for name, array in weights_of(first).items()
     }
-    write_safetensors(
+    safetensors_file.write(
         str(second / "weights.safetensors"), changed | {"classification_custom/bias": np.float32([1, 0, 3])}
     )
     (path := tmp_path / "rows.tsv").write_text("text\tlabel\nThe cat finds it.\tgood\nA dog again.\tbad\n")
