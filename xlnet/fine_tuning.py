@@ -21,7 +21,7 @@ from xlnet.tasks.finetuning_config import FineTuningConfig, Role
 from xlnet.tasks.inputs import InputOptions
 from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
-from xlnet.tasks.splits import split_indices
+from xlnet.tasks.splits import ListDataset
 from xlnet.training.best_model import find_metric
 from xlnet.training.config import RunConfig
 from xlnet.training.hooks import Evaluate
@@ -192,12 +192,8 @@ class FineTuning:
         return task_type.from_pretrained(model, **settings | own)
 
     def _split(self, data: Any, seed: int) -> tuple[Any, Any]:
-        fraction: Any = self.config.validation_split
-        if hasattr(data, "split"):
-            train, held_out = data.split(fraction, seed=seed)
-        else:
-            parts = split_indices([*map(repr, data)], [0] * len(data), fraction, seed)
-            train, held_out = ([data[index] for index in indices] for indices in parts)
+        data = data if hasattr(data, "split") else ListDataset(data)
+        train, held_out = data.split(self.config.validation_split, seed=seed)
         log.info(f"Holding out {len(held_out):,} of {len(data):,} examples.")
         return train, held_out
 

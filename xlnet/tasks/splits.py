@@ -21,7 +21,7 @@ class ListDataset(list[Item]):
         return self.subset(train), self.subset(held_out)
 
     def _text_and_stratum(self, example: Item) -> tuple[str, Hashable]:
-        raise NotImplementedError
+        return repr(example), 0
 
     def subset(self, indices: list[int]) -> Self:
         part = copy.copy(self)

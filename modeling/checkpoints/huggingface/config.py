@@ -25,6 +25,7 @@ _PROBLEMS = {
     "multi_label": "multi_label_classification",
     "regression": "regression",
 }
+_NATIVE_PROBLEMS = {hf_name: name for name, hf_name in _PROBLEMS.items()}
 _ACTIVATIONS = {"gelu": "gelu_new", "gelu_exact": "gelu", "relu": "relu"}
 _NATIVE_ACTIVATIONS = {hf_name: name for name, hf_name in _ACTIVATIONS.items()} | {
     "gelu_fast": "gelu",
@@ -123,9 +124,8 @@ def native_metadata(content: Settings) -> Any:
 def reading(content: Settings, task: Settings, truncation: Settings) -> dict[str, Any]:
     """Returns how a fine-tuned model reads long texts: as it did with us, if it is ours, or as its tokenizer cuts."""
     ours = native.with_reading(_noted(content, "task"))
-    if ours.get("kind") == task.get("kind") and ours.get("max_seq_length") == truncation.get(
-        "max_seq_length"
-    ):
+    has_same_length = ours.get("max_seq_length") == truncation.get("max_seq_length")
+    if ours.get("kind") == task.get("kind") and has_same_length:
         return {key: ours[key] for key in _READING if key in ours}
     return dict(truncation) if task.get("kind") in ("classification", "tagging") else {}
 
@@ -253,7 +253,7 @@ def _labels(content: Settings, path: str) -> dict[str, Any]:
 def _classes(content: Settings, path: str, hf_class: str) -> dict[str, Any]:
     named, count = _labels(content, path), len(content.get("id2label") or ()) or content.get("num_labels")
     usual = "multi_label" if "multilabel" in hf_class.lower() else "regression" if count == 1 else "classes"
-    problem = _key_of(content.get("problem_type"), _PROBLEMS) or usual
+    problem = _NATIVE_PROBLEMS.get(content.get("problem_type", ""), usual)
     if problem == "regression":
         count = min(count or 2, _MOST_TARGETS)  # transformers leaves out an id2label of two placeholders
         labels = [] if count == 1 else named.get("labels") or _placeholders(count)
@@ -263,7 +263,3 @@ def _classes(content: Settings, path: str, hf_class: str) -> dict[str, Any]:
 
 def _placeholders(count: int) -> list[str]:
     return [f"LABEL_{index}" for index in range(count)]
-
-
-def _key_of(value: Any, table: Mapping[str, str]) -> str | None:
-    return next((key for key in table if table[key] == value), None)

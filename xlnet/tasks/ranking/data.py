@@ -91,24 +91,18 @@ def _read_wikiqa(path: str, encoding: str | None) -> RankingSet:
         raise table.error(f"it needs WikiQA's columns {', '.join(_WIKIQA_COLUMNS)}")
     found, listed = RankingSet(path, {}, {}, {}, {}), set()
     for line, cells in table:
+        place = f"{path}:{line}"
         query, question, document, sentence = ("" if cells[i] is None else str(cells[i]) for i in columns)
         for name, text, texts in ((query, question, found.queries), (document, sentence, found.documents)):
             if len(name.split()) != 1:
-                raise InputError(f"{path}:{line}: the id {name!r:.80} is empty or holds a space. Correct it.")
-            if texts.setdefault(name, text) != text:
-                raise InputError(
-                    f"{path}:{line}: the id {name!r:.80} came before, with another text. Keep one."
-                )
+                raise InputError(f"{place}: the id {name!r:.80} is empty or holds a space. Correct it.")
+            trec_files.add_text(texts, name, text, place)
         if (query, document) in listed:
-            raise InputError(
-                f"{path}:{line}: {document!r:.80} is listed twice for this question. Remove one."
-            )
+            raise InputError(f"{place}: {document!r:.80} is listed twice for this question. Remove one.")
         listed.add((query, document))
         found.candidates.setdefault(query, []).append(document)
         if label is not None:
-            trec_files.add_grade(
-                found.qrels.setdefault(query, {}), document, str(cells[label]), f"{path}:{line}"
-            )
+            trec_files.add_grade(found.qrels.setdefault(query, {}), document, str(cells[label]), place)
     if not listed:
         raise InputError(f"{path} has a header but no rows. Give a file with a sentence a row.")
     return found

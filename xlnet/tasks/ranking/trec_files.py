@@ -37,9 +37,8 @@ class RunEntry(NamedTuple):
 def read_run(path: str, encoding: str | None = None) -> dict[str, list[RunEntry]]:
     """Returns each query's documents, best first. As in trec_eval, scores decide, then ids, but not ranks."""
     run: dict[str, dict[str, RunEntry]] = {}
-    for line, (query, _, document, _, score, _) in _columns(
-        path, encoding, "QUERY Q0 DOCUMENT RANK SCORE TAG"
-    ):
+    rows = _columns(path, encoding, "QUERY Q0 DOCUMENT RANK SCORE TAG")
+    for line, (query, _, document, _, score, _) in rows:
         if (number := as_number(score)) is None:
             raise InputError(f"{path}:{line}: the score {score!r:.40} is no number. Write it like 1.5.")
         earlier = run.setdefault(query, {}).setdefault(document, RunEntry(number, document, line))
@@ -61,9 +60,8 @@ def write_run(path: str, run: Mapping[str, Iterable[tuple[float, str]]]) -> None
 
 def read_qrels(path: str, encoding: str | None = None) -> Qrels:
     qrels: Qrels = {}
-    for line, (query, *_, document, cell) in _columns(
-        path, encoding, "QUERY 0 DOCUMENT GRADE", "QUERY DOCUMENT GRADE"
-    ):
+    rows = _columns(path, encoding, "QUERY 0 DOCUMENT GRADE", "QUERY DOCUMENT GRADE")
+    for line, (query, *_, document, cell) in rows:
         add_grade(qrels.setdefault(query, {}), document, cell, f"{path}:{line}")
     return qrels
 
@@ -85,11 +83,14 @@ def read_texts(paths: Iterable[str], wanted: Collection[str], encoding: str | No
     texts: dict[str, str] = {}
     for path in paths:
         for line, name, text in _entries(path, encoding):
-            if name in wanted and texts.setdefault(name, text) != text:
-                raise InputError(
-                    f"{path}:{line}: the id {name!r:.80} came before, with another text. Keep one."
-                )
+            if name in wanted:
+                add_text(texts, name, text, f"{path}:{line}")
     return texts
+
+
+def add_text(texts: dict[str, str], name: str, text: str, place: str) -> None:
+    if texts.setdefault(name, text) != text:
+        raise InputError(f"{place}: the id {name!r:.80} came before, with another text. Keep one.")
 
 
 def _columns(
