@@ -34,7 +34,6 @@ def merged(weights: Mapping[str, np.ndarray], alpha: float) -> Arrays:
             a, b = weights[match[0]], weights[match[0][:-1] + "b"]
             update = np.tensordot(a, b * (alpha / len(b)), 1)
             name = f"backbone/layer_{layer}/{part}/{target}" + "/kernel" * (part == "feed_forward")
-            ordinary[name] = ordinary[name] + (update.T if target == "output" else update).reshape(
-                ordinary[name].shape
-            )
+            update = (update.T if target == "output" else update).reshape(ordinary[name].shape)
+            ordinary[name] = ordinary[name] + update
     return ordinary

@@ -70,9 +70,8 @@ def from_release(arrays: Mapping[str, np.ndarray]) -> Arrays:
     weights: Arrays = {}
     names = _renaming()
     for release_name, array in arrays.items():
-        name = names.to_native(release_name) or release_name.replace(_BACKBONE, "backbone").removeprefix(
-            "model/"
-        )
+        unknown_name = release_name.replace(_BACKBONE, "backbone").removeprefix("model/")
+        name = names.to_native(release_name) or unknown_name
         stacked = _STACKED.fullmatch(name)
         if stacked and array.ndim > 2:
             weights |= {f"backbone/layer_{i}/attention/{stacked[1]}": part for i, part in enumerate(array)}

@@ -144,9 +144,8 @@ def _open_folder(folder: str) -> StoredModel:
         read = _unless_replaced(weights, functools.partial(safetensors_file.read, weights))
         description = _describe(folder)
         # A run that was continued and then stopped has checkpoints newer than its weights file.
-        if max(tf_checkpoints.numbered(folder), default=0) <= (
-            description.last_step or description.step or 0
-        ):
+        newest = max(tf_checkpoints.numbered(folder), default=0)
+        if newest <= (description.last_step or description.step or 0):
             factors = functools.partial(safetensors_file.read, os.path.join(folder, lora.FACTORS_FILE))
             read_factors = _unless_replaced(weights, factors) if description.lora else dict
             return StoredModel(weights, description, read, description.step, read_factors)

@@ -97,12 +97,8 @@ class XLNetTask(Task):
         heads = {name.partition("/")[0] for name in named_weights(self.model)} - _PRETRAINED_PARTS
         weights = self.stored_weights(stored, for_training=for_training)
         ours, theirs = self._lora, stored.description.lora
-        if (
-            ours
-            and theirs
-            and not for_training
-            and (ours.alpha, ours.fingerprint) == (theirs.alpha, theirs.fingerprint)
-        ):
+        is_same_run = ours and theirs and (ours.alpha, ours.fingerprint) == (theirs.alpha, theirs.fingerprint)
+        if ours and is_same_run and not for_training:
             factors = stored.read_factors()  # kept apart, since this model may be saved again
             if factors.keys() == lora.factors_in(self.weights).keys():
                 weights = lora.merged(weights | factors, -ours.alpha) | factors

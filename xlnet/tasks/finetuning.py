@@ -69,9 +69,7 @@ class FineTuningTask(XLNetTask, Settings):
         model: Once an Estimator has built it, `model(batch, seed=seed)` gives the head's outputs in float32.
     """
 
-    learned_fields: ClassVar[
-        tuple[str, ...]
-    ] = ()  # no settings: the stored model or the training data decide them
+    learned_fields: ClassVar[tuple[str, ...]] = ()  # decided by the stored model or the training data
     input_fields: ClassVar[tuple[str, ...]] = ()  # like max_seq_length, not taken over by a new run
     length_fields: ClassVar[tuple[str, ...]] = ()  # whose defaults change once max_seq_length is given
     text_fields: ClassVar[tuple[str, ...]] = ()  # two examples that agree in these are the same

@@ -143,13 +143,8 @@ def _differences(description: ModelDescription, hf_class: str) -> Iterator[str]:
 
 def read_arrays(path: str) -> Arrays:
     name = path.removesuffix(".index.json")
-    read = (
-        pytorch_file.read
-        if name.endswith(PICKLES)
-        else _read_h5
-        if name.endswith(".h5")
-        else safetensors_file.read
-    )
+    read = pytorch_file.read if name.endswith(PICKLES) else safetensors_file.read
+    read = _read_h5 if name.endswith(".h5") else read
     paths = _shards(path) if path.endswith(".index.json") else [path]
     return {name: array for shard in paths for name, array in read(shard).items()}
 

@@ -48,9 +48,7 @@ def from_huggingface(arrays: Mapping[str, np.ndarray], head: StoredHead | None, 
     """
     table = dict(_BACKBONE)
     for each in fixed_heads():
-        if not (
-            each.is_pooled or each.has_labels or each.implies
-        ):  # its weights say all that there is to know
+        if not (each.is_pooled or each.has_labels or each.implies):  # its weights say all there is to know
             table |= each.hf_names
     names = Renaming(table | dict(head.hf_names if head else {}))
     weights: Arrays = {}

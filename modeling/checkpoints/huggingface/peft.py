@@ -38,9 +38,8 @@ def write_adapter(
         targets.add(_MODULES[target])
         arrays[f"transformer.layer.{layer}.ff.{_MODULES[target]}.lora_{letter.upper()}.weight"] = factor.T
     head = hf_config.choose_head(description.task, weights)
-    whole = hf_names.to_huggingface(
-        weights, description.config, None if head is heads.LANGUAGE_MODEL else head
-    )[0]
+    fine_tuned = None if head is heads.LANGUAGE_MODEL else head
+    whole, _ = hf_names.to_huggingface(weights, description.config, fine_tuned)
     own = {name: array for name, array in whole.items() if not name.startswith("transformer.")}
     on_hub = re.search(r"/models--([^/]+)/snapshots/", description.lora.base)
     config = {

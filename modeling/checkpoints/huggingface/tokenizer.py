@@ -33,6 +33,7 @@ _ROLES = {
     "mask": "<mask>",
 }
 _LENGTHS = range(5, 16_385)  # any other stands for no limit
+_Digits = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,9}$")]
 
 
 class _Settings(msgspec.Struct):
@@ -55,9 +56,7 @@ class _AddedToken(msgspec.Struct):
 
 class _Added(msgspec.Struct):
     added_tokens: list[_AddedToken] = []  # in tokenizer.json
-    added_tokens_decoder: dict[
-        Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,9}$")], _AddedToken
-    ] = {}  # in tokenizer_config.json
+    added_tokens_decoder: dict[_Digits, _AddedToken] = {}  # in tokenizer_config.json
 
 
 def with_tokenizer(description: ModelDescription, folder: str) -> ModelDescription:
@@ -91,11 +90,8 @@ def truncation(folder: str) -> dict[str, Any]:
 def write_tokenizer(folder: str, description: ModelDescription, head: StoredHead | None) -> None:
     """Writes the files from which AutoTokenizer gives our ids."""
     native.write_vocabulary(folder, description)
-    own, task, vocabulary = (
-        description.tokenizer,
-        native.with_reading(description.task),
-        description.vocabulary,
-    )
+    own, vocabulary = description.tokenizer, description.vocabulary
+    task = native.with_reading(description.task)
     # A language model is asked about <mask>.
     reads_symbols = bool(own.get("parse_symbols")) or head in (None, LANGUAGE_MODEL)
     settings = {

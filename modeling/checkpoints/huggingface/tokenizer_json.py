@@ -69,13 +69,11 @@ def compose(
 
 def parse(content: Mapping[str, Any]) -> tuple[bytes, dict[str, bool]]:
     """Returns the SentencePiece model and our tokenizer's settings. Raises ValueError unless it is XLNet's."""
-    stages = _steps(content.get("normalizer"), "normalizers") + _steps(
-        content.get("pre_tokenizer"), "pretokenizers"
-    )
+    stages = _steps(content.get("normalizer"), "normalizers")
+    stages = stages + _steps(content.get("pre_tokenizer"), "pretokenizers")
     pieces, template = content["model"]["vocab"], content.get("post_processor") or _template()
-    if [piece for piece, _ in pieces[: len(SYMBOLS)]] != list(SYMBOLS) or content["model"].get(
-        "byte_fallback"
-    ):
+    has_our_symbols = [piece for piece, _ in pieces[: len(SYMBOLS)]] == list(SYMBOLS)
+    if not has_our_symbols or content["model"].get("byte_fallback"):
         raise ValueError("its pieces are of another kind")
     steps = {step["type"]: step for step in stages}
     if unknown := steps.keys() - _KNOWN_STEPS:
@@ -116,10 +114,7 @@ def _borders_in_numbers(model: Any) -> list[str]:
     )
     numbers = [f"{n:0{digits}}," for digits in range(2, _EXACT_DIGITS + 1) for n in range(10**digits)]
     beginnings = collections.defaultdict(list)
-    for before, pattern in (
-        ("", "▁"),
-        (SYMBOLS[EOP_ID], "[^▁0-9]"),
-    ):  # at the start of a word, and inside one
+    for before, pattern in (("", "▁"), (SYMBOLS[EOP_ID], "[^▁0-9]")):  # at a word's start, and inside one
         for number in numbers:
             *pieces, last = ours.EncodeAsPieces(before + number)
             if (

@@ -34,14 +34,8 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        named = {
-            "train_file",
-            "eval_file",
-            "predict_file",
-            "labels",
-            "validation_split",
-        } & self.settings.keys()
-        if len(self.task_names) > 1 and named:
+        for_one_task = {"train_file", "eval_file", "predict_file", "labels", "validation_split"}
+        if len(self.task_names) > 1 and (named := for_one_task & self.settings.keys()):
             raise InputError(
                 f"`{min(named)}` is for a single task, and `task_name={self.task_name}` names several."
             )

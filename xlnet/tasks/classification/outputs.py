@@ -72,9 +72,8 @@ def review(task: ClassificationTask, examples: Examples, outputs: Arrays) -> lis
     labels = task.labels
     if labels.problem == "classes":
         predicted = decide(task.logits(examples, outputs), labels, task.predict_threshold)
-        remedy = (
-            "" if task.class_weight else "`class_weight=balanced`, "
-        ) + "more steps or another `learning_rate`"
+        weighting = "" if task.class_weight else "`class_weight=balanced`, "
+        remedy = f"{weighting}more steps or another `learning_rate`"
         warn_of_baselines(labels.targets(examples).astype(int), predicted, labels.names, remedy)
     return mistakes(examples, task.predictions(examples, outputs), labels)
 

@@ -96,10 +96,8 @@ class PairwiseTask(ClassificationTask):
         return np.where(np.arange(2) == self.positive_label, margin[:, None], 0).astype(np.float32)
 
     def _pairs(self, examples: list[Example]) -> list[Pair]:
-        positives, negatives = (
-            defaultdict[Hashable, list[Example]](list),
-            defaultdict[Hashable, list[Example]](list),
-        )
+        positives = defaultdict[Hashable, list[Example]](list)
+        negatives = defaultdict[Hashable, list[Example]](list)
         groups = [*map(self.group, examples)]
         for group, example in zip(groups, examples, strict=True):
             (positives if example.label == self.positive_label else negatives)[group].append(example)

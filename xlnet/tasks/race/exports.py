@@ -40,9 +40,8 @@ def _choose(task: RaceTask, tokenizer: Any, from_ids: Serve, inputs: Tensors) ->
     """Returns the chosen option as `label`, `probabilities` and `logits`. An empty option only fills the row."""
     options, room = inputs["options"], task.max_seq_length - 3
     parts = tf.strings.split(tf.strings.regex_replace(inputs["question"], f"{BLANK}+", BLANK), BLANK)
-    filled = tf.strings.reduce_join(parts[:-1] + options[:, None], axis=1) + tf.strings.reduce_join(
-        parts[-1:]
-    )
+    up_to_last_blank = tf.strings.reduce_join(parts[:-1] + options[:, None], axis=1)
+    filled = up_to_last_blank + tf.strings.reduce_join(parts[-1:])
     completions = tokenizer(tf.where(tf.size(parts) > 1, filled, inputs["question"] + " " + options))
     completions = completions[:, -min(task.max_qa_length, room) :]
     passage = tokenizer.encode(inputs["passage"])

@@ -35,15 +35,10 @@ def mistakes(task: object, questions: list[Question], outputs: Arrays) -> list[S
     answers, chosen = np.array([each.answer for each in questions]), outputs["logits"].argmax(axis=1)
     warn_of_baselines(answers, chosen, LETTERS, "more steps or another `learning_rate`")
     confidences = softmax(outputs["logits"]).max(axis=1).round(6)
-    rows = [
-        [
-            as_cell(questions[i].id),
-            LETTERS[answers[i]],
-            LETTERS[chosen[i]],
-            confidences[i],
-            as_cell(questions[i].text),
-        ]
-        for i in np.argsort(-confidences, kind="stable")
-        if answers[i] != chosen[i]
+    rows: list[list[Any]] = [
+        [as_cell(question.id), LETTERS[answer], LETTERS[choice], confidence, as_cell(question.text)]
+        for question, answer, choice, confidence in zip(questions, answers, chosen, confidences, strict=True)
+        if answer != choice
     ]
+    rows.sort(key=lambda row: -row[3])
     return [["id", "label", "prediction", "confidence", "text"], *rows]

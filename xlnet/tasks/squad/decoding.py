@@ -95,6 +95,5 @@ def _best_texts(item: TokenizedQuestion, spans: Iterable[_Span], count: int) -> 
     highest = max(map(sum, log_probs.values()))
     odds = {text: math.exp(sum(pair) - highest) for text, pair in log_probs.items()}
     total = sum(odds.values())
-    return [Candidate(text, odds[text] / total, *pair) for text, pair in log_probs.items()], next(
-        iter(starts), 0
-    )
+    candidates = [Candidate(text, odds[text] / total, *pair) for text, pair in log_probs.items()]
+    return candidates, next(iter(starts), 0)

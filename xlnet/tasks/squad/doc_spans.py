@@ -76,13 +76,11 @@ class TokenizedQuestion:
     def counts(self) -> dict[str, int]:
         """Returns what the log tells of the question."""
         answers = self.question.answers
-        is_out_of_reach = (
-            answers and answers[0].start is not None and not any(map(self.answer_in, self.doc_spans))
-        )
+        is_placed = bool(answers and answers[0].start is not None)
         return {
             "unanswerable": int(answers == ()),
             "cut": int(self.is_query_cut),
-            "out_of_reach": 1 if is_out_of_reach else 0,
+            "out_of_reach": int(is_placed and not any(map(self.answer_in, self.doc_spans))),
         }
 
     def max_context_spans(self) -> np.ndarray:

@@ -164,16 +164,13 @@ class SquadTask(FineTuningTask):
             return super().batches(source, context)
         self._own_threshold, self._is_trained_here = None, True
         if isinstance(source.data, RecordsAt):
-            prepared = RecordFolder(
-                source.data.folder, self.tokenizer, self.doc_spans, source.data.vocabulary_name
-            ).find()
+            folder, vocabulary_name = source.data
+            prepared = RecordFolder(folder, self.tokenizer, self.doc_spans, vocabulary_name).find()
             self.allow_no_answer = bool(prepared.stats.get("unanswerable", True))
             return feature_batches(self, source, source.data, prepared, context)
         if not source.options.overwrite_data:
-            records = RecordFolder(
-                source.options.folder(context.model_dir) or "", self.tokenizer, self.doc_spans
-            )
-            prepared = records.made_from(source.data)
+            folder = source.options.folder(context.model_dir) or ""
+            prepared = RecordFolder(folder, self.tokenizer, self.doc_spans).made_from(source.data)
         return super().batches(source, context, prepared)
 
     def summarize(self, features: FeatureFiles, mode: Mode) -> str:

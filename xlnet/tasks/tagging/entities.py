@@ -70,9 +70,8 @@ def score(
             "recall": right / max(true, 1),
         }
 
-    overall = shares(true.total(), predicted.total(), right.total()) | {
-        "accuracy": right_words / max(words, 1)
-    }
+    overall = shares(true.total(), predicted.total(), right.total())
+    overall["accuracy"] = right_words / max(words, 1)
     by_type = {
         name: shares(true[name], predicted[name], right[name]) | {"support": true[name]}
         for name in sorted(true | predicted)

@@ -159,11 +159,8 @@ class TaggingTask(FineTuningTask):
         """Yields [words, tags] for each sentence."""
         logits = iter(outputs["logits"])
         for sentence in examples:
-            yield softmax(
-                np.concatenate(
-                    [next(logits)[[*window.starts.values()]] for window in self._windows(sentence)]
-                )
-            )
+            at_starts = [next(logits)[[*window.starts.values()]] for window in self._windows(sentence)]
+            yield softmax(np.concatenate(at_starts))
 
     def metrics(self, examples: list[Sentence], outputs: Arrays) -> dict[str, Any]:
         pairs, losses, indices = [], list[float](), self._indices
@@ -180,22 +177,13 @@ class TaggingTask(FineTuningTask):
     def predictions(self, examples: list[Sentence], outputs: Arrays) -> list[Entities]:
         def prediction(sentence: Sentence, probabilities: np.ndarray) -> Entities:
             found = Entities()
-            found.words, found.tags = (
-                sentence.words,
-                [self.labels[index] for index in probabilities.argmax(axis=1)],
-            )
+            found.words = sentence.words
+            found.tags = [self.labels[index] for index in probabilities.argmax(axis=1)]
             found.probabilities = probabilities.max(axis=1).tolist()
             for name, first, last in entities.chunks(found.tags, self.labels):
                 start, end = sentence.offsets[first][0], sentence.offsets[last][1]
-                found.append(
-                    Entity(
-                        name,
-                        sentence.text[start:end],
-                        start,
-                        end,
-                        float(np.mean(found.probabilities[first : last + 1])),
-                    )
-                )
+                probability = float(np.mean(found.probabilities[first : last + 1]))
+                found.append(Entity(name, sentence.text[start:end], start, end, probability))
             return found
 
         return list(map(prediction, examples, self._probabilities(examples, outputs)))

@@ -24,15 +24,12 @@ _RENAMED = {
     "output_norm/gamma": "output.LayerNorm.weight",
     "output_norm/beta": "output.LayerNorm.bias",
 }
-_DAMPING = (
-    0.01  # the exact shift can be ten times as long as a hidden state, which dropout would turn into noise
-)
-_BIAS_LENGTH = (
-    10  # of q + v, in deviations of q along it. A longer one makes each step of W_r count for more.
-)
-_SPREADS = np.geomspace(
-    0.5, 5, 11
-)  # of the logits, which are tried. Under less, no token could become likely.
+# The exact shift can be ten times as long as a hidden state, which dropout would turn into noise.
+_DAMPING = 0.01
+# That of q + v, in deviations of q along it. A longer one makes each step of W_r count for more.
+_BIAS_LENGTH = 10
+# Those of the logits that are tried. Under less, no token could become likely.
+_SPREADS = np.geomspace(0.5, 5, 11)
 
 
 def initial_weights(

@@ -128,11 +128,8 @@ class WarmStartTask(XLNetTask):
         from xlnet.modeling.kernels import take_positions
         from xlnet.modeling.language_model import log_probabilities
 
-        token_ids, has_target, targets = (
-            batch["token_ids"],
-            batch["targets"] >= 0,
-            ops.maximum(batch["targets"], 0),
-        )
+        token_ids = batch["token_ids"]
+        has_target, targets = batch["targets"] >= 0, ops.maximum(batch["targets"], 0)
         is_target = ops.any(
             batch["targets"][..., None] == ops.arange(token_ids.shape[1], dtype="int32"), axis=1
         )
@@ -170,19 +167,17 @@ class WarmStartTask(XLNetTask):
         from xlnet.modeling.streams import AttentionContext
 
         backbone, text = self.model.backbone, batch["text"]
-        inputs = {name: batch[name] for name in ("token_ids", "segment_ids", "order")} | {
-            "positions": targets
-        }
+        inputs = {name: batch[name] for name in ("token_ids", "segment_ids", "order")}
+        inputs["positions"] = targets
         inputs["queries"] = ops.cast(self.model.query_stream(inputs)["queries"], backbone.compute_dtype)
         # Only R gets dropout. The teacher has learnt to bear the rest of what fine-tuning will apply.
         context = AttentionContext(
             inputs, backbone.config, self.position_dropout, backbone.compute_dtype, seed
         )
+        query_texts = (text, ops.take_along_axis(text, targets, axis=1))
         context.groups = [
             dataclasses.replace(group, attention_mask=group.attention_mask & _same_text(own, text))
-            for group, own in zip(
-                context.groups, (text, ops.take_along_axis(text, targets, axis=1)), strict=True
-            )
+            for group, own in zip(context.groups, query_texts, strict=True)
         ]
         streams, outputs = backbone(inputs, depth=0)["hidden"], []
         for block in backbone.blocks:

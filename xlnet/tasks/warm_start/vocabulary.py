@@ -47,6 +47,5 @@ def shrink(vocabulary: ModelProto, texts: Sequence[str], vocab_size: int) -> tup
     ours.trainer_spec.vocab_size = len(ours.pieces)
     stands_for = _STANDS_FOR | {"<mask>": len(pieces) + 1}
     teacher_ids = [stands_for.get(symbol, _END) for symbol in SYMBOLS] + [index + 1 for index in kept]
-    return Tokenizer(with_settings(ours.SerializeToString(), uncased=False, keep_accents=True)), np.array(
-        teacher_ids
-    )
+    tokenizer = Tokenizer(with_settings(ours.SerializeToString(), uncased=False, keep_accents=True))
+    return tokenizer, np.array(teacher_ids)
