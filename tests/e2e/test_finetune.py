@@ -81,6 +81,17 @@ def test_a_split_of_a_data_frame_is_scored_and_later_files_are_read_alike(pretra
     assert sum(each["support"] for each in model.evaluate(frame)["per_class"].values()) == 10
 
 
+@pytest.mark.eager
+def test_named_labels_count_for_a_dataset_too(pretrained, tmp_path):
+    data = classification.Dataset(["The cat.", "A dog."] * 4, ["cat", "dog"] * 4)
+    model = xlnet.finetune(pretrained, data, model_dir=tmp_path / "a", labels=["dog", "cat"], **KEYWORDS)
+    assert list(model.predict("A cat.").probabilities) == ["dog", "cat"]
+    assert data.labels.names == ("cat", "dog")
+    tagged = tagging.Dataset([{"tokens": ["A", "cat"], "tags": ["O", "B-PET"]}])
+    with pytest.raises(xlnet.InputError, match="`labels` to the Dataset"):
+        xlnet.finetune(pretrained, tagged, task="tagging", model_dir=tmp_path / "b", labels=["B-PET", "O"])
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

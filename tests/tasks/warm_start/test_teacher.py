@@ -5,6 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import sentencepiece
+from safetensors.numpy import save_file
 
 from tests.helpers.teachers import OTHER_SCRIPTS, WORDS, sentences, write_corpus, write_teacher
 from xlnet.errors import InputError
@@ -94,3 +95,13 @@ def test_weights_of_another_shape_are_refused(tmp_path):
     teacher = Teacher.open(str(write_teacher(tmp_path, intermediate_size=8)))
     with pytest.raises(InputError, match=r"intermediate\.dense\.weight of the shape"):
         teacher.read_weights(np.arange(5))
+
+
+def test_an_adapter_beside_the_weights_is_merged_as_transformers_applies_it(tmp_path):
+    teacher, module = Teacher.open(str(write_teacher(tmp_path))), "encoder.layer.0.attention.self.query"
+    before = teacher.read_weights(np.arange(5))[f"{module}.weight"]
+    factors = {"A": np.ones((1, len(before)), "float32"), "B": np.ones((len(before), 1), "float32")}
+    named = {f"base_model.model.{module}.lora_{name}.weight": each for name, each in factors.items()}
+    save_file(named, tmp_path / "adapter_model.safetensors")
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA", "r": 1, "lora_alpha": 2}')
+    np.testing.assert_allclose(teacher.read_weights(np.arange(5))[f"{module}.weight"], before + 2)

@@ -181,11 +181,15 @@ def read(
         path, ReadOptions(**options), labelled, is_pair, trained_on
     )
     data.has_ids = bool(options.get("id_column")) and any(each.id is not None for each in data._texts)
+    return with_labels(data, labels)
+
+
+def with_labels(data: Dataset, labels: Labels | Sequence[str] | None) -> Dataset:
+    """Returns the same examples under these labels, if any are given. Any other label is an error."""
     if data._cells and labels:
-        if not isinstance(labels, Labels):
-            labels = data._cells.infer_labels(data._allowed, labels)
-        data.labels = labels
-        data._cells.parse(data.labels)
+        cells, data = data._cells, copy.copy(data)
+        data.labels = labels if isinstance(labels, Labels) else cells.infer_labels(data._allowed, labels)
+        cells.parse(data.labels)
     return data
 
 

@@ -9,7 +9,7 @@ from xlnet.errors import InputError
 from xlnet.settings import fields_in, ignored_setting, setting
 from xlnet.tasks.classification import exports, outputs
 from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
-from xlnet.tasks.classification.data import Dataset, read, stream
+from xlnet.tasks.classification.data import Dataset, read, stream, with_labels
 from xlnet.tasks.classification.joint import JointTask
 from xlnet.tasks.classification.labels import allowed_problems
 from xlnet.tasks.classification.stored_heads import stored_labels
@@ -53,7 +53,7 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
             return datasets if len(datasets) > 1 else datasets[0]
         source, options = self.required(role), fields_in(ReadOptions, vars(self))
         if not (isinstance(source, str) or is_data_frame(source)):
-            return source if isinstance(source, Dataset) else Dataset(source)
+            return with_labels(source if isinstance(source, Dataset) else Dataset(source), self.labels)
         has_tables = self.train_file is not None or self.eval_file is not None
         if role == "predict" and has_tables and isinstance(source, str) and suffix_of(source) == "txt":
             options |= {"header": None, "quoted": None}  # these speak of the tables beside it

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from xlnet.errors import InputError
 from xlnet.settings import setting
 from xlnet.tasks.entry import Entry
 from xlnet.tasks.finetuning_config import FineTuningConfig, Role
@@ -26,6 +27,10 @@ class TaggingConfig(FineTuningConfig):
 
     def read(self, role: Role, like: Any) -> Dataset:
         if isinstance(source := self.required(role), Dataset):
+            if role == "train" and self.labels and tuple(self.labels) != source.labels:
+                raise InputError(
+                    f"the Dataset's tags are {source.labels!r:.200}. Give `labels` to the Dataset itself."
+                )
             return source
         # A trained model's order says what numbered tags mean. A training set's names are merely sorted.
         known = self.labels or (like.labels if isinstance(like, TaggingTask) else None)

@@ -12,7 +12,7 @@ from sentencepiece import sentencepiece_model_pb2
 from xlnet import files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
-from xlnet.modeling.checkpoints.huggingface import download, folder
+from xlnet.modeling.checkpoints.huggingface import adapter, download, folder
 from xlnet.modeling.checkpoints.native import CONFIG_FILE
 from xlnet.modeling.config import XLNetConfig
 
@@ -115,15 +115,14 @@ class Teacher:
     def read_weights(self, ids: np.ndarray) -> Arrays:
         """Returns the weights, with the embeddings of these token `ids` alone, and of positions from 0."""
         for patterns in download.WEIGHTS_BY_PREFERENCE:
-            if path := folder.find_weights(_folder(self.name, patterns)):
+            if path := folder.find_weights(_folder(self.name, [*patterns, "adapter_*"])):
                 break
         else:
             raise InputError(
                 f"`teacher={self.name}` has no model.safetensors or pytorch_model.bin. Copy it again."
             )
-        stored = {
-            re.sub(r"^(ro)?berta?\.", "", name): array for name, array in folder.read_arrays(path).items()
-        }
+        arrays = adapter.merged(folder.read_arrays(path), os.path.dirname(path), folder.read_arrays)
+        stored = {re.sub(r"^(ro)?berta?\.", "", name): array for name, array in arrays.items()}
         weights = {}
         for name, shape in self.config.shapes(with_head="lm_head.dense.weight" in stored).items():
             found = stored[name].shape if name in stored else ()
