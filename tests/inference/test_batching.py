@@ -49,6 +49,9 @@ def test_a_shape_is_compiled_only_once_it_keeps_coming():
     assert shapes == [[None, None]]
     assert compiled({"token_ids": np.ones((2, 8), "int32")})["doubled"].sum() == 32
     assert shapes == [[None, None], [2, 8]]
+    for _ in range(40):  # as the remainders of a long file come
+        compiled({"token_ids": np.ones((1, 8), "int32")})
+    assert shapes == [[None, None], [2, 8]]
 
 
 @given(st.lists(st.tuples(ids, ids), min_size=1, max_size=4), st.integers(5, 60))

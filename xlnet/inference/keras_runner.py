@@ -38,7 +38,8 @@ _BUILDING = threading.RLock()  # Keras's dtype policy is one for the whole proce
 class CompiledFunction:
     """A function of batches. XLA compiles it for a shape that `is_worth_it` picks, or for all if the engine must.
 
-    `is_worth_it` is told how often the shape has come.
+    `is_worth_it` is told how often the shape has come. Only the largest batches of a length count, since a long
+    input leaves remainders of every size, and each program takes time and memory.
     """
 
     def __init__(
@@ -54,10 +55,13 @@ class CompiledFunction:
             self._compiled if engine.compiles_every_shape else engine.trace(function, model.weights)
         )
         self._runs, self._compiled_shapes = Counter[tuple[Any, ...]](), set[tuple[Any, ...]]()
+        self._most_rows = Counter[tuple[int, ...]]()
 
     def __call__(self, batch: Arrays) -> Arrays:
         shapes = tuple((name, array.shape) for name, array in batch.items())
-        self._runs[shapes] += 1
+        rows, lengths = len(batch["token_ids"]), batch["token_ids"].shape[1:]
+        self._most_rows[lengths] = max(self._most_rows[lengths], rows)
+        self._runs[shapes] += rows == self._most_rows[lengths]
         if self._is_worth_it(self._runs[shapes]) and self._engine.can_compile:
             self._compiled_shapes.add(shapes)
         function = self._compiled if shapes in self._compiled_shapes else self._traced
