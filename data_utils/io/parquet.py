@@ -55,7 +55,7 @@ def _opened(path: str) -> Iterator[tuple[Any, dict[str, list[str]]]]:
         except InputError:
             raise
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is no valid Parquet file ({error!s:.100}). Write it again.") from None
+            raise InputError(f"{path} can't be read as Parquet ({error!s:.200}). Write it again.") from None
 
 
 def _names(feature: Any) -> list[str]:

@@ -104,7 +104,9 @@ class TableWriter:
     def _add_types(self, rows: list[Row]) -> list[Row]:
         """Widens Parquet's schema to hold these rows, and returns them."""
         with self._pyarrow() as pyarrow:
-            own = pyarrow.schema(pyarrow.array(rows).type)
+            own = pyarrow.schema(
+                _with_nanoseconds(pyarrow, field, rows) for field in pyarrow.array(rows).type
+            )
             self._schema = pyarrow.unify_schemas([self._schema or own, own], promote_options="permissive")
             required("pyarrow.parquet").ParquetWriter(io.BytesIO(), self._schema).close()
         return rows
@@ -120,6 +122,15 @@ class TableWriter:
                 f"a column has values that Parquet can't hold, such as those of several kinds ({error!s:.200}). "
                 f"Write JSON Lines in place of `output={self.path}`."
             ) from None
+
+
+def _with_nanoseconds(pyarrow: Any, field: Any, rows: list[Row]) -> Any:
+    """pyarrow would cut pandas' times and durations to microseconds."""
+    if any(getattr(row.get(field.name), "nanosecond", 0) for row in rows):
+        return field.with_type(pyarrow.timestamp("ns", field.type.tz))
+    if any(getattr(row.get(field.name), "nanoseconds", 0) for row in rows):
+        return field.with_type(pyarrow.duration("ns"))
+    return field
 
 
 def _suits_excel(cell: Any) -> bool:

@@ -199,6 +199,17 @@ def test_cells_that_a_format_lacks_are_not_bent(exported, tmp_path):
         model.predict_file(path, tmp_path / "out.parquet")
 
 
+def test_parquet_keeps_its_values_and_their_nanoseconds(exported, monkeypatch, tmp_path):
+    monkeypatch.setattr(labelling, "ROWS_AT_ONCE", 1)
+    times = pd.to_datetime([1_700_000_000 * 10**9, 1_700_000_000_123_456_789, None], utc=True)
+    table = pd.DataFrame(
+        {"text": TEXTS[:3], "sent": times, "after": times - times[0], "id": [2**62 + 1, 2, 3]}
+    )
+    table.to_parquet(tmp_path / "in.parquet")
+    xlnet.load(exported("classification")).predict_file(tmp_path / "in.parquet", tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet")[table.columns], table)
+
+
 def test_half_an_emoji_leaves_a_workbook_that_opens(exported, tmp_path):
     (path := tmp_path / "in.jsonl").write_text(json.dumps({"text": "A cat.", "name": "Tom \ud83d\uffff"}))
     xlnet.load(exported("classification")).predict_file(path, tmp_path / "out.xlsx")
