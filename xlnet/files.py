@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import glob as local_glob
-import json
 import os
 import re
 import shutil
@@ -17,7 +16,6 @@ from xlnet.lazy import OnFirstUse
 from xlnet.lazy_tensorflow import store_errors, tf
 
 PARTIAL_SUFFIX = ".partial"
-MAX_JSON_BYTES = 1 << 30
 RETRY_SECONDS = (0.5, 2.0, 5.0)
 
 REFUSALS = ("PermissionDenied", "Unauthenticated")
@@ -307,30 +305,3 @@ def read_bytes(path: str, size: int = -1) -> bytes:
 def write_bytes(path: str, content: bytes) -> None:
     with created(path) as file:
         file.write(content)
-
-
-def read_json(path: str) -> Any:
-    """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    if (size := size_of(path)) > MAX_JSON_BYTES:
-        raise InputError(f"{path} has {size:,} bytes; a JSON file may have {MAX_JSON_BYTES:,}. Split it.")
-    return parse_json(read_bytes(path), path)
-
-
-def parse_json(content: str | bytes, path: str, first_line: int = 1, remedy: str = "Repair the file.") -> Any:
-    try:
-        return json.loads(content)
-    except json.JSONDecodeError as error:
-        place = f"{path}:{first_line + error.lineno - 1}"
-        near = error.doc[max(0, error.pos - 60) : error.pos + 20]
-        raise InputError(
-            f"{place}: broken JSON at column {error.colno} ({error.msg}), in {near!r}. {remedy}"
-        ) from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start:,} is not valid text. Save the file as UTF-8.") from None
-    except (RecursionError, ValueError):
-        place = f"{path}:{first_line}"
-        raise InputError(f"{place}: the JSON is nested too deeply or holds too long a number.") from None
-
-
-def write_json(path: str, content: Any) -> None:
-    write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from xlnet import files, runs, tf_checkpoints
+from xlnet import files, json_files, runs, tf_checkpoints
 from xlnet.errors import InputError
 from xlnet.estimator import Estimator
 from xlnet.fine_tuning_choices import FineTuningChoices
@@ -244,7 +244,7 @@ class FineTuning:
         metric, sign = find_metric(estimator.task, self.config.metric_for_best_model)
         best = max(scored, key=lambda each: sign * each[metric])
         if estimator.run.connect().is_chief:
-            files.write_json(os.path.join(folder, RESULTS_FILE), best | {"checkpoints": scored})
+            json_files.write(os.path.join(folder, RESULTS_FILE), best | {"checkpoints": scored})
         return best
 
     def _predict_dir(self) -> str:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from xlnet import files
+from xlnet import json_files
 from xlnet.errors import AccessError, InputError
 
 Schema = TypeVar("Schema")
@@ -14,7 +14,7 @@ RESTORE = "Repair the file, or restore it from a copy."
 
 def read(path: str, schema: type[Schema], remedy: str = RESTORE, *, version: int | None = None) -> Schema:
     """Returns a file's content as a `schema`. With `version`, that must be its `format_version`."""
-    content = files.read_json(path)
+    content = json_files.read(path)
     if version:
         check_version(validated(content, dict, path, remedy).get("format_version"), version, path)
     return validated(content, schema, path, remedy)

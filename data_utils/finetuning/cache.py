@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.data_utils.finetuning.layout import Feature, Layout, Spec, flattened
 from xlnet.lazy_tensorflow import tf
 from xlnet.symbols import UNK_ID
@@ -83,7 +83,7 @@ def _write(path: str, features: Iterable[Feature], *, is_shuffled: bool) -> _Met
         for _, record in records:
             writer.write(record)
     metadata = _Metadata(len(records), _checksum(path), digest.hexdigest()[:16], dict(stats))
-    files.write_json(f"{path}.json", msgspec.to_builtins(metadata))
+    json_files.write(f"{path}.json", msgspec.to_builtins(metadata))
     return metadata
 
 

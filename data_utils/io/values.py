@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from xlnet import json_files
 from xlnet.data_utils.io.parquet import read_parquet
 from xlnet.data_utils.io.text_files import MAX_LINE_CHARACTERS, joined, read_lines
 from xlnet.data_utils.scripts import find_surrogate
 from xlnet.errors import InputError
-from xlnet.files import is_folder, parse_json
+from xlnet.files import is_folder
 
 JSON_SUFFIXES = ("json", "jsonl", "ndjson")
 SPREADSHEET_SUFFIXES = ("xls", "xlsx", "xlsm", "xlsb", "ods", "numbers")
@@ -68,12 +69,12 @@ def read_values(
         yield from ((line, row) for line, value in json_lines(lines_again, path) for row in _rows_in(value))
     elif first:
         text = joined(lines_again, "\n", MAX_JSON_CHARACTERS, path, "Split it.")
-        value = parse_json(text, path, start, _REMEDY)
+        value = json_files.parse(text, path, start, _REMEDY)
         yield from enumerate(value if isinstance(value, list) else _rows_in(value), 1)
 
 
 def json_lines(lines: Iterable[tuple[int, str]], path: str) -> Iterator[tuple[int, Any]]:
-    return ((number, parse_json(line, path, number, _REMEDY)) for number, line in lines if line.strip())
+    return ((number, json_files.parse(line, path, number, _REMEDY)) for number, line in lines if line.strip())
 
 
 def check_object(value: Any, place: str) -> Mapping[str, Any]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xlnet import files
+from xlnet import files, json_files
 from xlnet.data_utils.pretraining import workers
 from xlnet.data_utils.pretraining.chunks import CorpusReader
 from xlnet.data_utils.pretraining.corpus_tasks import CorpusTask
@@ -53,7 +53,7 @@ def run_on_beam(reader: CorpusReader, tasks: Sequence[CorpusTask]) -> Counter[st
     )
     try:
         _wait_for(pipeline.run(), pipeline.options)
-        outcome = files.read_json(outcome_path)
+        outcome = json_files.read(outcome_path)
     except Exception as error:  # each runner has its own
         reason = (str(error).strip().splitlines() or [type(error).__name__])[-1]
         raise InputError(
@@ -129,9 +129,9 @@ def _faults(results: list[Any]) -> list[str]:
 
 def _publish(results: list[Any], reader: CorpusReader, outcome_path: str) -> None:
     if faults := _faults(results):
-        files.write_json(outcome_path, {"fault": faults[0]})
+        json_files.write(outcome_path, {"fault": faults[0]})
         return
     workers.load_tensorflow()
     written = sorted(results, key=lambda task: task.manifest.task)
     counts = publish(reader.config.folder, written, reader.tokenizer.model_bytes)
-    files.write_json(outcome_path, {"counts": counts})
+    json_files.write(outcome_path, {"counts": counts})

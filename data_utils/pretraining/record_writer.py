@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.data_utils.pretraining import manifest as manifests
 from xlnet.data_utils.pretraining.chunks import END, Progress
 from xlnet.data_utils.pretraining.manifest import MANIFEST_SUFFIX, Manifest, RecordSettings, RecordSpan, Shard
@@ -106,7 +106,7 @@ class RecordWriter:
                     file.write(span.content)
                     size += len(span.content)
         shard = Shard(os.path.basename(path), sum(span.count for span in spans), size, tuple(spans))
-        files.write_json(path + PROGRESS_SUFFIX, msgspec.to_builtins(_ProgressFile(shard, self.progress)))
+        json_files.write(path + PROGRESS_SUFFIX, msgspec.to_builtins(_ProgressFile(shard, self.progress)))
         self.shards.append(shard)
 
     def _is_complete(self, shard: Shard) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.modeling.checkpoints import safetensors_file
 from xlnet.modeling.checkpoints.lora import FACTORS_FILE, Lora, factors_in, merged
 from xlnet.modeling.config import XLNetConfig
@@ -56,7 +56,7 @@ def write_description(folder: str, description: ModelDescription) -> None:
     assert description.config is not None
     write_vocabulary(folder, description)
     content = {"format": FORMAT, **dataclasses.asdict(description.config), **_metadata(description)}
-    files.write_json(os.path.join(folder, CONFIG_FILE), content)
+    json_files.write(os.path.join(folder, CONFIG_FILE), content)
 
 
 def write_vocabulary(folder: str, description: ModelDescription) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xlnet import files, tf_checkpoints
+from xlnet import json_files, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.modeling.checkpoints import heads, native
 from xlnet.modeling.config import LAYER_NORM_EPS
@@ -142,5 +142,5 @@ def write_model(folder: str, description: native.ModelDescription, weights: Mapp
     ]:
         log.info("The release reads these from its flags alone: %s", " ".join(flags))
     native.write_vocabulary(folder, description)
-    files.write_json(os.path.join(folder, CONFIG_FILE), content)
+    json_files.write(os.path.join(folder, CONFIG_FILE), content)
     tf_checkpoints.write(os.path.join(folder, CHECKPOINT), to_release(weights))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from xlnet import files
+from xlnet import files, json_files
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 
@@ -28,7 +28,7 @@ def read(path: str) -> Arrays:
     def attempt() -> Arrays:
         with files.open_file(path, "rb") as file:
             start = 8 + int.from_bytes(file.read(8), "little")
-            if start > min(size, files.MAX_JSON_BYTES):
+            if start > min(size, json_files.MAX_BYTES):
                 raise ValueError("its header is cut short")
             header = msgspec.json.decode(file.read(start - 8), type=dict[str, msgspec.Raw])
             # position_ids is no weight, but a range that transformers saves with BERT.

@@ -21,7 +21,7 @@ from tests.helpers.jobs import job_flags, results_of
 from tests.helpers.models import tiny_config
 from tests.helpers.record_folders import write_records
 from tests.helpers.trained_models import write_trained
-from xlnet import files, tf_checkpoints
+from xlnet import files, json_files, tf_checkpoints
 from xlnet.data_utils.finetuning.cache import cached_features
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.pretraining import batches
@@ -409,7 +409,7 @@ def test_the_rerun_keeps_the_best_model_of_a_run_killed_in_its_last_evaluation(x
 def test_an_export_reaches_a_bucket(tmp_path, bucket):
     xlnet.load(write_trained("pretraining", tmp_path)).export(bucket, raw_text=False)
     assert "ids" in tf.saved_model.load(bucket).signatures
-    assert files.read_json(f"{bucket}/assets.extra/config.json")["step"] == 1
+    assert json_files.read(f"{bucket}/assets.extra/config.json")["step"] == 1
     with pytest.raises(InputError, match="isn't an empty folder"):
         staging.check_destination(bucket)
 
@@ -425,10 +425,10 @@ def test_a_killed_export_is_whole_or_does_not_load_and_the_rerun_repairs_it(tmp_
             assert tf.saved_model.load(folder).weight.numpy() == 7
         except OSError as error:
             return "SavedModel file does not exist" in str(error) and "none"
-        return files.read_json(f"{folder}/assets.extra/config.json")
+        return json_files.read(f"{folder}/assets.extra/config.json")
 
     tf.saved_model.save(tf.train.Checkpoint(weight=tf.Variable(7)), str(tmp_path))
-    files.write_json(f"{tmp_path}/assets.extra/config.json", "whole")
+    json_files.write(f"{tmp_path}/assets.extra/config.json", "whole")
     seen = []
     for moment in itertools.count():
         with killed_at(moment) as kills:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from xlnet import backends, files
+from xlnet import backends, files, json_files
 from xlnet import main as xlnet
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of
@@ -74,7 +74,7 @@ def main(flags: Flags) -> None:
         **SMALL_MODEL,
     )
 
-    loss = files.read_json(os.path.join(model, RESULTS_FILE))["eval_loss"]
+    loss = json_files.read(os.path.join(model, RESULTS_FILE))["eval_loss"]
     baseline = unigram_loss(*(open_records(records, split=split) for split in texts))
     print(f"\nHeld-out loss, in nats a token: XLNet {loss:.2f}, unigram baseline {baseline:.2f}.")
     print(f"The model is in {model}.")

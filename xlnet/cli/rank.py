@@ -3,7 +3,7 @@
 import functools
 import os
 
-from xlnet import files, runs
+from xlnet import files, json_files, runs
 from xlnet.cli import inference_flags
 from xlnet.cli.command import Command
 from xlnet.cli.flags import Flag, Flags, flags_of, from_flags
@@ -69,7 +69,7 @@ def main(flags: Flags) -> None:
         if eval_data.qrels:
             metrics = reranking.evaluate(run, eval_data)
             print(runs.format_metrics(metrics))
-            files.write_json(os.path.join(flags.model_dir, RESULTS_FILE), metrics)
+            json_files.write(os.path.join(flags.model_dir, RESULTS_FILE), metrics)
         print(output_file)
 
 

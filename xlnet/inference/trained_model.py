@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from xlnet import engines, files
+from xlnet import engines, files, json_files
 from xlnet.arrays import Arrays, join
 from xlnet.data_utils.io.columns import is_one, placed_texts
 from xlnet.data_utils.tokenizer import Tokenizer
@@ -309,7 +309,7 @@ def _results_of(stored: StoredModel) -> tuple[dict[str, Any], list[dict[str, Any
     """Returns what a run has reported beside a model. A damaged report is no reason to refuse the model."""
     folder, metrics, history = os.path.dirname(stored.path), dict[str, Any](), []
     with contextlib.suppress(InputError, TypeError, KeyError):
-        results = files.read_json(os.path.join(folder, RESULTS_FILE))
+        results = json_files.read(os.path.join(folder, RESULTS_FILE))
         metrics = results if results["global_step"] == stored.step else {}
     with contextlib.suppress(ValueError):
         for line in files.read_bytes(os.path.join(folder, METRICS_FILE)).splitlines():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from xlnet import files, tf_checkpoints
+from xlnet import files, json_files, tf_checkpoints
 from xlnet.arrays import Arrays
 from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import DivergenceError, InputError, MissingError
@@ -159,7 +159,7 @@ class XLNetTask(Task):
 def check_model_dir(folder: str) -> None:
     """A new run may start where one of ours never reached a checkpoint, but not on top of a model."""
     config = os.path.join(folder, native.CONFIG_FILE)
-    content = files.read_json(config) if files.exists(config) else {"format": native.FORMAT}
+    content = json_files.read(config) if files.exists(config) else {"format": native.FORMAT}
     is_foreign = not isinstance(content, dict) or content.get("format") != native.FORMAT
     if is_foreign or tf_checkpoints.holds_model(folder):
         raise InputError(

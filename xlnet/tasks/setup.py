@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from xlnet import files
+from xlnet import json_files
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.data_utils.vocabulary_file import pieces_of
 from xlnet.errors import InputError
@@ -157,7 +157,7 @@ def check_agreement(config: XLNetConfig, source: str, stated: Mapping[str, Any],
 
 def _checked_against(config: XLNetConfig, source: str, path: str) -> XLNetConfig:
     """Returns `config` with the `clamp_len` of a config file, which must agree with it in all else."""
-    from_file, named = read_description(path).config, files.read_json(path)
+    from_file, named = read_description(path).config, json_files.read(path)
     stated = {name: value for name, value in vars(from_file).items() if name in named}
     # The release and transformers mean different forms by "gelu"; the model knows its own.
     if {config.ff_activation, stated.get("ff_activation")} == {"gelu", "gelu_exact"}:

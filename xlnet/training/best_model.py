@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from xlnet import files
+from xlnet import files, json_files
 from xlnet.engines.base import Engine
 from xlnet.errors import InputError
 from xlnet.symbols import WEIGHTS_FILE
@@ -52,7 +52,7 @@ class BestModel:
             _move(self._staging, self.folder)  # what a killed run had staged
         engine.wait_for_all()
         path = os.path.join(self.folder, SCORE_FILE)
-        self._to_beat: dict[str, Any] = files.read_json(path) if files.exists(path) else {}
+        self._to_beat: dict[str, Any] = json_files.read(path) if files.exists(path) else {}
         engine.wait_for_all()  # the chief may go on to move it
 
     @property
@@ -84,8 +84,8 @@ class BestModel:
         self._to_beat = {metric: metrics[metric], "global_step": step, "data": self._causes}
         self.engine.gather(weight.variable for weight in self.task.weights.values())
         if self.engine.is_chief:
-            files.write_json(os.path.join(self._staging, RESULTS_FILE), {**metrics, "global_step": step})
-            files.write_json(os.path.join(self._staging, SCORE_FILE), self._to_beat)
+            json_files.write(os.path.join(self._staging, RESULTS_FILE), {**metrics, "global_step": step})
+            json_files.write(os.path.join(self._staging, SCORE_FILE), self._to_beat)
             self.task.save(self._staging, step)
             _move(self._staging, self.folder)
             log.info("That is the best %s so far, and its model is kept in %s.", metric, self.folder)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from xlnet import files
+from xlnet import files, json_files
 from xlnet.engines.base import StepResult
 from xlnet.lazy_tensorflow import tf
 from xlnet.progress import progress_bar
@@ -100,7 +100,7 @@ class Reporter:
 
 
 def write_results(folder: str, step: int, metrics: Mapping[str, Any]) -> None:
-    files.write_json(os.path.join(folder, RESULTS_FILE), {**metrics, "global_step": step})
+    json_files.write(os.path.join(folder, RESULTS_FILE), {**metrics, "global_step": step})
     folder = os.path.join(folder, EVAL_FOLDER)
     write_summaries(folder, step, metrics)
     scores = {name: value for name, value in metrics.items() if isinstance(value, float)}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.arrays import Arrays
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import heads, native, safetensors_file
@@ -112,7 +112,7 @@ def write_model(folder: str, description: ModelDescription, weights: Mapping[str
     hf_tokenizer.write_tokenizer(folder, description, head)
     for difference in _differences(description, content["architectures"][0]):
         log.warning(difference)
-    files.write_json(os.path.join(folder, CONFIG_FILE), content)
+    json_files.write(os.path.join(folder, CONFIG_FILE), content)
     safetensors_file.write(os.path.join(folder, WEIGHTS_FILES[0]), arrays, format="pt")
 
 

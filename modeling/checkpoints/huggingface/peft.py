@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from xlnet import files
+from xlnet import json_files
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import heads, lora, native, safetensors_file
 from xlnet.modeling.checkpoints.huggingface import adapter
@@ -53,8 +53,8 @@ def write_adapter(
     content = hf_config.compose(description, weights, head)
     del content[native.NOTES_KEY]
     hf_tokenizer.write_tokenizer(folder, description, head)
-    files.write_json(os.path.join(folder, MODEL_CONFIG_FILE), content)
-    files.write_json(os.path.join(folder, adapter.CONFIG_FILE), config)
+    json_files.write(os.path.join(folder, MODEL_CONFIG_FILE), content)
+    json_files.write(os.path.join(folder, adapter.CONFIG_FILE), config)
     arrays = {f"base_model.model.{name}": array for name, array in (arrays | own).items()}
     safetensors_file.write(os.path.join(folder, adapter.WEIGHTS_FILES[0]), arrays, format="pt")
     log.info(

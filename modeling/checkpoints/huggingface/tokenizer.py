@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.errors import InputError
 from xlnet.modeling.checkpoints import native
 from xlnet.modeling.checkpoints.heads import LANGUAGE_MODEL, StoredHead
@@ -120,8 +120,8 @@ def write_tokenizer(folder: str, description: ModelDescription, head: StoredHead
         )
         files.write_bytes(os.path.join(folder, TOKENIZER_FILE), msgspec.json.encode(content))
     elif added := own.get("added_tokens"):
-        files.write_json(os.path.join(folder, ADDED_TOKENS_FILE), added)
-    files.write_json(os.path.join(folder, SETTINGS_FILE), settings)
+        json_files.write(os.path.join(folder, ADDED_TOKENS_FILE), added)
+    json_files.write(os.path.join(folder, SETTINGS_FILE), settings)
 
 
 def _read_added_tokens(folder: str) -> dict[str, int]:
@@ -129,7 +129,7 @@ def _read_added_tokens(folder: str) -> dict[str, int]:
     added: dict[str, int] = {}
     for name in (ADDED_TOKENS_FILE, TOKENIZER_FILE, SETTINGS_FILE):
         if files.exists(path := os.path.join(folder, name)):
-            content = files.read_json(path)
+            content = json_files.read(path)
             if name != ADDED_TOKENS_FILE:
                 found = schemas.validated(content, _Added, path)
                 for token in (*found.added_tokens, *found.added_tokens_decoder.values()):

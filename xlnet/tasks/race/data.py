@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from xlnet import files
+from xlnet import files, json_files
 from xlnet.data_utils.io.tables import placed_rows, read_records
 from xlnet.data_utils.io.values import PlacedRow, as_collection, check_object, check_text, column_key
 from xlnet.errors import InputError
@@ -145,7 +145,7 @@ def _race_rows(folder: str, only_level: str | None) -> Iterator[PlacedRow]:
     levels = [only_level] if only_level else LEVELS
     paths = [(path, level) for level in levels for path in _passage_files(os.path.join(folder, level))]
     for path, level in progress_bar("Reading", total=len(paths), unit="file", leave=False, iterable=paths):
-        row = check_object(files.read_json(path), path)
+        row = check_object(json_files.read(path), path)
         yield path, {"id": level + os.path.basename(path), **row, "level": level}
 
 

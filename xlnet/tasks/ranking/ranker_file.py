@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.errors import InputError
 from xlnet.settings import field_names
 from xlnet.tasks.ranking.model import MEANS, FeatureConfig
@@ -36,7 +36,7 @@ def check_free(folder: str) -> None:
 
 
 def write(folder: str, stored: StoredRanker) -> None:
-    files.write_json(
+    json_files.write(
         os.path.join(folder, FILE), {"format_version": FORMAT_VERSION, **dataclasses.asdict(stored)}
     )
 
@@ -49,7 +49,7 @@ def read(folder: str, **expected: Any) -> StoredRanker:
     remedy = "Restore it from a copy, or train the ranker again."
     stored = schemas.read(path, StoredRanker, remedy, version=FORMAT_VERSION)
     # Today's default need not be what it was trained with.
-    if missing := field_names(FeatureConfig) - files.read_json(path)["settings"].keys():
+    if missing := field_names(FeatureConfig) - json_files.read(path)["settings"].keys():
         raise InputError(f"{path} is damaged: {min(missing)} is missing. {remedy}")
     for name, value in expected.items():
         if value != (trained := getattr(stored.settings, name)):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from xlnet import files
+from xlnet import json_files
 from xlnet.arrays import Arrays
 from xlnet.data_utils.io.tsv import as_cell
 from xlnet.tasks.squad.data import Question
@@ -27,7 +27,7 @@ def write_predictions(
     ids, paths = [question.id for question in questions], []
     for name, values in contents.items():
         paths.append(os.path.join(folder, f"{name}.json"))
-        files.write_json(paths[-1], dict(zip(ids, values, strict=True)))
+        json_files.write(paths[-1], dict(zip(ids, values, strict=True)))
     return paths
 
 

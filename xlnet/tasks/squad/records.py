@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from xlnet import files, schemas
+from xlnet import files, json_files, schemas
 from xlnet.arrays import Tensors
 from xlnet.data_utils.finetuning.cache import FeatureFiles, Stats, digest_of, serialize
 from xlnet.data_utils.finetuning.layout import PER_TOKEN, SCALAR, Feature, Layout, Spec, pad_to_bucket
@@ -116,7 +116,7 @@ class RecordFolder:
             files.remove(f"{path}.json")  # so that it can never vouch for the new file
         about = (self._source(questions), identity_of(self.tokenizer), proc_id, num_proc)
         metadata = _Metadata(FORMAT_VERSION, *about, len(spans), files.size_of(path), dict(stats))
-        files.write_json(f"{path}.json", msgspec.to_builtins(metadata))
+        json_files.write(f"{path}.json", msgspec.to_builtins(metadata))
         log.info(f"{path}: {len(spans):,} doc spans.")
         return path
 
