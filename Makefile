@@ -14,8 +14,9 @@ JAX_TESTS := tests/engines tests/test_reference.py tests/training
 
 install: .venv/installed
 
+# Making it again with another Python would break it.
 .venv/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev,jax]'
 	touch $@
 
@@ -33,7 +34,7 @@ test-slow: install
 # The oldest TensorFlow, Keras and Beam that we allow. Cloud TPU's images for pods have this TensorFlow.
 # No JAX that we allow installs beside it.
 .venv-oldest/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv-oldest
+	test -x .venv-oldest/bin/pip || $(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --editable '.[dev]' tensorflow==2.18.0 'tensorflow-text==2.18.*' keras==3.10.0 apache-beam==2.60.0
 	touch $@
 
