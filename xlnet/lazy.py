@@ -30,8 +30,9 @@ def required(name: str, extra: str | None = None) -> Any:
     except ModuleNotFoundError as error:
         if error.name != name.partition(".")[0]:
             raise
-        command = f"pip install {name}" if extra is None else install_command(extra)
-        raise InputError(f"this needs {error.name}, which isn't installed. Run: {command}") from None
+        package = "scikit-learn" if error.name == "sklearn" else error.name
+        command = f"pip install {package}" if extra is None else install_command(extra)
+        raise InputError(f"this needs {package}, which isn't installed. Run: {command}") from None
 
 
 def is_onnx_export(path: str) -> bool:

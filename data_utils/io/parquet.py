@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from xlnet.data_utils.io.text_files import files_under, open_binary
 from xlnet.errors import InputError
+from xlnet.lazy import required
 
 _SPLIT = re.compile(r"(?<![a-z=])(train|test|dev|validation)(?![a-z])")
 _PARTITION = re.compile(r"([^/=]+)=([^/]*)/")  # a column that pandas and Spark keep in the folders' names
@@ -44,11 +45,10 @@ def _parts(path: str) -> list[str]:
 
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[tuple[Any, dict[str, list[str]]]]:
-    import pyarrow.parquet  # slow to import
-
+    pyarrow, parquet = required("pyarrow"), required("pyarrow.parquet")
     with open_binary(path) as stream:
         try:
-            file = pyarrow.parquet.ParquetFile(stream)
+            file = parquet.ParquetFile(stream)
             about = (file.schema_arrow.metadata or {}).get(b"huggingface", b"")
             features = dict(json.loads(about)["info"]["features"]) if b"ClassLabel" in about else {}
             yield file, {name: own for name in file.schema_arrow.names if (own := _names(features.get(name)))}

@@ -8,6 +8,7 @@ import sys
 import keras
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 
 import xlnet
@@ -97,8 +98,11 @@ for folder, inputs in json.loads(sys.argv[1]).items():
     print(json.dumps(xlnet.load(folder).predict(inputs), default=vars))
 status = xlnet.main.run(["embed", "--model", folder, "--max_seq_length=16", "--mem_len=20", "--input=" + sys.argv[2]])
 status |= xlnet.main.run(["predict", "--model", folder, "--input", sys.argv[2], "--output", sys.argv[2] + ".jsonl"])
+evaluate = ["evaluate", "--model", next(iter(json.loads(sys.argv[1]))), "--input", sys.argv[2]]
+assert xlnet.main.run(evaluate) == 2
+assert xlnet.main.run(["embed", "--model", folder, "--input", sys.argv[2].replace(".csv", ".parquet")]) == 2
 del sys.modules["scipy"], sys.modules["sklearn"], sys.modules["pyarrow"]  # a classifier's scores need these
-status |= xlnet.main.run(["evaluate", "--model", next(iter(json.loads(sys.argv[1]))), "--input", sys.argv[2]])
+status |= xlnet.main.run(evaluate)
 sys.exit(status or "tensorflow" in sys.modules)
 """
 
@@ -123,6 +127,7 @@ def test_a_process_without_tensorflow_predicts_and_embeds_the_same(xlnet_command
         )
         expected.append(json.dumps(xlnet.load(tmp_path / kind).predict(inputs), default=vars))
     (texts := tmp_path / "texts.csv").write_text(f'text,label\nA cat.,good\n"{LONG}",bad\n')
+    pd.read_csv(texts).to_parquet(texts.with_suffix(".parquet"))
     expected += xlnet_command(
         "embed", model=tmp_path / kind, input=texts, max_seq_length=16, mem_len=20
     ).out.splitlines()
@@ -132,6 +137,8 @@ def test_a_process_without_tensorflow_predicts_and_embeds_the_same(xlnet_command
         [sys.executable, "-c", WITHOUT_TENSORFLOW, jobs, texts], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+    assert "pip install scikit-learn\n" in done.stderr
+    assert "pip install pyarrow\n" in done.stderr
     for found, wanted in zip(done.stdout.replace(f"{texts}.jsonl\n", "").splitlines(), expected, strict=True):
         assert_close(found, wanted)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from xlnet.data_utils.io.tables import ReadOptions, is_data_frame, suffix_of
 from xlnet.errors import InputError
+from xlnet.lazy import required
 from xlnet.settings import fields_in, ignored_setting, setting
 from xlnet.tasks.classification import exports, outputs
 from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
@@ -48,6 +49,8 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
 
     def read(self, role: Role, like: Any) -> Any:
         """Returns the data of one step, from its file or else from `data_dir`. For joint training, that is a list."""
+        if role == "eval":
+            required("sklearn")  # a server for ONNX may lack it, and should hear so before the model runs
         if self.source(role) is None and self.task_names:
             datasets = [self._read_split(name, role) for name in self.task_names]
             return datasets if len(datasets) > 1 else datasets[0]
