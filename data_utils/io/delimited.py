@@ -22,6 +22,7 @@ MAX_TITLE_ROWS = 20
 WHOLE_LINES = "\0"  # as a separator, which no line holds: the table has one column
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\s,;]*', re.IGNORECASE)  # as Excel reads it
+_CR = re.compile(r"\r+\n?")
 _QUOTES_DOUBLED = re.compile(r'\s*"?(?:[^"]++|"")*+"?\s*')
 _NO_NAME = re.compile(r'["\n]|[.!?。]$|^(nan?|n/a|null|none)$', re.IGNORECASE)
 
@@ -35,18 +36,27 @@ class Dialect:
     sheet: Sequence[Row] | None = None  # a workbook's rows, which need no splitting
 
     def split(self, *, strict: bool = True) -> Iterator[Row]:
-        """Yields the rows as they stand. An empty line has no cells."""
+        """Yields the rows, whose cells have LF for a line break and no spaces around them. An empty line has none."""
+        for line, cells in self._split(strict=strict):
+            yield line, [(_CR.sub("\n", cell) if "\r" in cell else cell).strip() for cell in cells]
+
+    def as_written(self, header_line: int) -> Iterator[Row]:
+        """Yields cells with all their characters, but for spaces after a separator if the header has those too."""
+        header = next(cells for line, cells in self._split(skip_spaces=False) if line == header_line)
+        return self._split(skip_spaces=any(name.startswith(" ") for name in header))
+
+    def _split(self, *, strict: bool = False, skip_spaces: bool = True) -> Iterator[Row]:
         if self.sheet is not None:
             yield from self.sheet
             return
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-        lines = (line + "\n" for _, line in read_lines(self.path, self.encoding))
+        lines = (line + "\n" for _, line in read_lines(self.path, self.encoding, keep_cr=True))
         style: Any = {"delimiter": self.separator, "quotechar": '"' if self.is_quoted else None}
-        reader, start = csv.reader(lines, **style, strict=strict, skipinitialspace=True), 1
+        reader, start = csv.reader(lines, **style, strict=strict, skipinitialspace=skip_spaces), 1
         try:
             for cells in reader:
                 if start > 1 or not _SEPARATOR_LINE.fullmatch(self.separator.join(cells)):
-                    yield start, [cell.strip() for cell in cells]
+                    yield start, cells
                 start = reader.line_num + 1
         except csv.Error as error:
             raise InputError(

@@ -1,7 +1,6 @@
 """Reads an Excel workbook's sheet as the rows of text that a CSV of it would have."""
 
 import logging
-import re
 import warnings
 import zipfile
 from typing import Any
@@ -17,7 +16,6 @@ logger = logging.getLogger(__name__)
 
 MAX_CELLS = 30_000_000  # empty ones count too
 _HARMLESS_BYTES = 1 << 24
-_STORED_CR = re.compile("(_x000D_)+\n?")
 
 
 def read_sheet(path: str, keys: set[str]) -> list[Row]:
@@ -54,7 +52,8 @@ def _rows(sheet: Any, path: str) -> list[Row]:
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
         if line * (width := max(width, len(values))) > MAX_CELLS:
             raise InputError(f"{path}:{line}: the sheet spans over {MAX_CELLS:,} cells. Save it as CSV.")
-        cells = ["" if value is None else _STORED_CR.sub("\n", str(value)).strip() for value in values]
+        texts = ("" if value is None else str(value).replace("_x000D_", "\r") for value in values)
+        cells = [text if text.strip() else "" for text in texts]
         if rows or any(cells):
             rows.append((line, cells))
     left = min((at for _, cells in rows for at, cell in enumerate(cells) if cell), default=0)

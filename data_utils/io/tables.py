@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,12 @@ class ReadOptions:
         None, "That of your files, such as cp1252. Default: UTF-8, UTF-16 or UTF-32."
     )
 
+    def __post_init__(self) -> None:
+        """In Python, a column may be an integer, and several a list."""
+        for name in ("text_column", "text_b_column", "label_column", "id_column"):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, ",".join(map(str, np.ravel(given))))
+
 
 @dataclasses.dataclass(frozen=True)
 class Table:
@@ -53,6 +59,7 @@ class Table:
     rows: Callable[[], Iterator[Row]]
     separator: str | None = None  # if it is CSV or TSV
     class_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # by column, if stored
+    rows_as_written: Callable[[], Iterable[Row]] = tuple  # with the spaces that `rows` takes off, if it does
 
     def __post_init__(self) -> None:
         if self.width > MAX_COLUMNS:
@@ -202,4 +209,5 @@ def _delimited_table(path: str, options: ReadOptions, names: Collection[str], ne
     if len(rows) < len(sample):
         logger.warning("%s: skipping the title above the header on line %d.", path, line)
     width = delimited.used_width(rows, len(first))
-    return Table(path, tuple(first[:width]), width, lambda: dialect.rows(width, rows[0]), separator)
+    table = Table(path, tuple(first[:width]), width, lambda: dialect.rows(width, rows[0]), separator)
+    return dataclasses.replace(table, rows_as_written=lambda: dialect.as_written(line))

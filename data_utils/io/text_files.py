@@ -86,7 +86,11 @@ def can_be_cut(path: str, encoding: str | None) -> bool:
 
 
 def read_lines(
-    file: str | FilePart, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
+    file: str | FilePart,
+    encoding: str | None = None,
+    longest: int = MAX_LINE_CHARACTERS,
+    *,
+    keep_cr: bool = False,
 ) -> Lines:
     """Streams a file's lines. In a FilePart, which is of a corpus, every CR ends one."""
     part = file if isinstance(file, FilePart) else FilePart(file)
@@ -94,7 +98,7 @@ def read_lines(
         if part.start:  # a pipe can't seek
             stream.seek(part.start)
         lines_before = part.lines_before if part.start else None
-        yield from decode_lines(stream, part.path, encoding, longest, lines_before, cr_ends=part is file)
+        yield from decode_lines(stream, part.path, encoding, longest, lines_before, part is file, keep_cr)
 
 
 def decode_lines(
@@ -104,11 +108,13 @@ def decode_lines(
     longest: int = MAX_LINE_CHARACTERS,
     lines_before: int | None = None,
     cr_ends: bool = False,
+    keep_cr: bool = False,
 ) -> Lines:
     """Numbers the lines of an open stream, such as `sys.stdin.buffer`, which errors call `name`.
 
     LF and CRLF end a line. A lone CR does so with `cr_ends` or in a file without LF, and is otherwise a space.
     With `lines_before`, it stands in the middle of a plain file, where no bytes are a signature.
+    With `keep_cr`, a line keeps the CR of its CRLF.
     """
     number, size, allowed = lines_before or 0, 0, 2 * MAX_LINE_CHARACTERS
     try:
@@ -122,7 +128,8 @@ def decode_lines(
             text = io.TextIOWrapper(stream, encoding or "utf-8")
         while line := text.readline(longest + 2):
             number, size = number + 1, size + len(line) + 64
-            line = (line.rstrip("\r\n") if line[-1] == "\n" else line).replace("\r", " ")
+            ending = "\r" if keep_cr and line.endswith("\r\n") else ""
+            line = (line.rstrip("\r\n") if line[-1] == "\n" else line).replace("\r", " ") + ending
             if "\0" in line:
                 raise InputError(
                     f"{name}:{number}: a NUL byte isn't text. Remove it, or check `encoding`. {_IF_NOT_TEXT}"

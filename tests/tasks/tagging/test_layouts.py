@@ -213,6 +213,35 @@ def test_each_tools_export(read, tool):
     assert entities_of(read(TOOLS[tool])) == [FOUND]
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+def test_spans_count_the_spaces_and_line_breaks_of_a_tables_cell(tmp_path, suffix, ending):
+    rng, path = random.Random(0), tmp_path / f"a.{suffix}"
+    starts = ["".join(rng.choices([" ", "\t", "\n", "\r\n", "so, ", "ok "], k=n % 7)) for n in range(60)]
+    spans = [
+        json.dumps([[a + len(start), b + len(start), name] for a, b, name in TRIPLES]) for start in starts
+    ]
+    frame = pd.DataFrame({"id": range(60), "text": [start + TEXT for start in starts], "spans": spans})
+    if suffix == "xlsx":
+        frame.replace("\r", "_x000D_", regex=True).to_excel(path, index=False)
+    else:
+        frame.to_csv(path, index=False, sep="," if suffix == "csv" else "\t", lineterminator=ending)
+    data = tagging.read(path)
+    assert [each.text for each in data] == [*frame.text]
+    assert entities_of(data) == [FOUND] * 60
+
+
+def test_a_space_after_each_comma_is_no_part_of_a_text(read):
+    assert entities_of(read(f'id, text, spans\n1, {TEXT}, "{TRIPLES}"\n', "a.csv")) == [FOUND]
+
+
+def test_texts_without_any_spans_are_no_labelled_data(read):
+    for content, name in (([{"text": TEXT}], None), (f"text\n{TEXT}\n", "a.csv")):
+        with pytest.raises(InputError, match="nor any other has spans or tags"):
+            read(content, name)
+    assert entities_of(read([{"text": TEXT}, {"text": TEXT, "spans": SPANS}])) == [[], FOUND]
+
+
 def test_label_studios_csv(read):
     content = pd.DataFrame({"id": [1, 2], "label": [json.dumps(VALUES), None], "text": [TEXT, "[none]"]})
     assert entities_of(read(content.to_csv(index=False), "a.csv")) == [FOUND, []]

@@ -17,7 +17,7 @@ from xlnet.tasks.splits import ListDataset
 from xlnet.tasks.tagging import tables
 from xlnet.tasks.tagging.conll import Columns
 from xlnet.tasks.tagging.entities import OUTSIDE, misfits, type_of
-from xlnet.tasks.tagging.sentences import Sentence, from_text, from_value
+from xlnet.tasks.tagging.sentences import Sentence, from_text, from_value, is_bare_text
 from xlnet.tasks.tagging.spans import LAYOUTS, is_set_aside
 
 logger = logging.getLogger(__name__)
@@ -61,6 +61,8 @@ class Dataset(ListDataset[Sentence]):
             logger.warning("%s left out %d rejected, skipped or unfinished rows.", prefix.strip(), left_out)
         joined = tables.as_sentences(prefix, kept, *columns)
         self.extend(from_value(f"{prefix}{lines[0]}", row, labelled, self.labels) for lines, row in joined)
+        if labelled and joined and all(is_bare_text(row) for _, row in joined):
+            raise InputError(f"{self[0].place}: neither this row nor any other has spans or tags. {LAYOUTS}")
         self._settle_labels(prefix, [lines for lines, _ in joined])
         return [row for _, row in joined]
 
@@ -170,7 +172,8 @@ def _layout(path: str, encoding: str | None, most_lines: int, *, has_words: bool
     if suffix == "tsv" and text:
         has_texts = not has_words and 2 * sum(" " in line.strip() for line in lines) >= len(lines)
         has_header, has_empty_lines = heads[0] & {*tables.WORD_NAMES}, re.search(r"\n\s*\n", text)
-        if (has_header and not has_empty_lines) or (has_texts and (has_header or "\t" in lines[0])):
+        is_table = has_header and ("spans" in heads[0] or not has_empty_lines)
+        if is_table or (has_texts and (has_header or "\t" in lines[0])):
             return "table"
     return "columns" if has_words or "conll" in suffix or Columns(path, lines).are_columns() else "texts"
 

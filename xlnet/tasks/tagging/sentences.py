@@ -87,6 +87,13 @@ def from_value(place: str, value: Any, labelled: bool, names: Sequence[str] = ()
     return from_text(place, check_text(text, place), spans)
 
 
+def is_bare_text(value: Any) -> bool:
+    """Among labelled rows, that is one without entities, as Prodigy writes it."""
+    if isinstance(value, Mapping):
+        return {str(key).strip().lower() for key in value}.isdisjoint((*SPAN_KEYS, *TAG_KEYS))
+    return isinstance(value, str)
+
+
 def _words(text: str, start: int, end: int) -> list[tuple[int, int]]:
     return [(start + match.start(), start + match.end()) for match in _WORD.finditer(text[start:end])]
 

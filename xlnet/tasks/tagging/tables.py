@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
-from xlnet.data_utils.io.tables import ReadOptions, read_table
+from xlnet.data_utils.io.tables import ReadOptions, Table, read_table
 from xlnet.data_utils.io.text_files import read_lines
 from xlnet.data_utils.io.values import (
     BINARY_SUFFIXES,
     as_collection,
     check_text,
     column_key,
+    first_line,
     is_parquet,
     suffix_of,
 )
@@ -29,16 +30,28 @@ NAMES = {*WORD_NAMES, *_TAG_NAMES, *SPAN_KEYS}
 
 def read_rows(path: str, encoding: str | None) -> Rows:
     is_tabbed = not (is_parquet(path) or suffix_of(path) in ("csv", *BINARY_SUFFIXES))
-    lines = read_lines(path, encoding) if is_tabbed else ()
+    lines = read_lines(path, encoding) if is_tabbed and "spans" not in first_line(path, encoding) else ()
     quoted = False if any('"' in line.split("\t") for _, line in lines) else None  # a quote may be a word
     table = read_table(path, ReadOptions(header=True, quoted=quoted, encoding=encoding), NAMES)
     if not (known := [table.names[i] for i in map(table.find, NAMES) if i is not None]):
         raise table.error(f"no column is named word, tokens or text. {LAYOUTS[:-1]}")
     rows = [(line, dict(zip(table.names, cells, strict=True))) for line, cells in table]
+    if any(column_key(name) in SPAN_KEYS for name in known):
+        _restore_texts(table, dict(rows))
     for name in known:  # a word or a text may look like a list, but not all do
         if column_key(name) != "text" and all(str(row[name] or "[").startswith("[") for _, row in rows):
             rows = [(line, row | {name: as_collection(row[name])}) for line, row in rows]
     return rows
+
+
+def _restore_texts(table: Table, rows: dict[int, Any]) -> None:
+    """Spans count a text's leading spaces and CRs too, which a table's reader takes off."""
+    if (column := table.find("text")) is None:
+        return
+    name = table.names[column]
+    for line, cells in table.rows_as_written():
+        if line in rows and len(cells) > column and cells[column].split() == rows[line][name].split():
+            rows[line][name] = cells[column]
 
 
 def with_lists(row: dict[str, Any]) -> dict[str, Any]:
