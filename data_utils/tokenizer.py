@@ -22,7 +22,7 @@ from xlnet.data_utils.io.columns import placed_texts
 from xlnet.data_utils.scripts import TextWarnings, find_surrogate, without_marks
 from xlnet.data_utils.vocabulary_file import load_processor, own_settings
 from xlnet.errors import InputError
-from xlnet.settings import MAX_INT32, check_range
+from xlnet.settings import MAX_INT32, as_path, check_range
 from xlnet.symbols import EOP_ID, SYMBOLS, UNK_ID, VOCABULARY_FILE
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class Tokenizer:
         Returns:
             The tokenizer.
         """
-        path = os.fspath(path)
+        path = as_path(path, "path")
         if (size := files.size_of(path)) > MAX_MODEL_BYTES:
             raise InputError(f"{path} has {size:,} bytes, too many for a vocabulary. Give {VOCABULARY_FILE}.")
         model_bytes = files.read_bytes(path)
@@ -143,7 +143,9 @@ class Tokenizer:
             texts: A string, or a list of strings and pairs of strings, or a DataFrame of those.
             max_seq_length: The most tokens of an input. By default none is cut.
         """
-        parts = ([*map(self.encode, each)] for _, each in placed_texts(texts))
+        # As in fine-tuning, a pair whose second text is empty is a single text.
+        given = ([first, *filter(str.strip, second)] for _, (first, *second) in placed_texts(texts))
+        parts = ([*map(self.encode, each)] for each in given)
         if max_seq_length is not None:
             check_range("max_seq_length", max_seq_length, 5, None)
         return padded_left([pack_inputs(*truncate_pair(each, max_seq_length or MAX_INT32)) for each in parts])

@@ -1,6 +1,7 @@
 """The XLNet backbone: a Transformer-XL with relative segment encodings and a second, query stream."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from xlnet.modeling.initializers import initializer
 from xlnet.modeling.layers import dtype_policy_scope
 from xlnet.modeling.streams import AttentionContext
 from xlnet.modeling.weights import load_weights, weight_arrays
+from xlnet.settings import as_path
 
 _INTEGER_INPUTS = {"token_ids", "segment_ids", "order", "positions", "summary_position"}
 _INPUTS = _INTEGER_INPUTS | {"padding_mask", "memory", "memory_mask", "continues", "queries"}
@@ -73,7 +75,9 @@ class XLNet(keras.Model):
         self.built = True
 
     @classmethod
-    def from_pretrained(cls, path: str, options: XLNetOptions | None = None, **kwargs: Any) -> "XLNet":
+    def from_pretrained(
+        cls, path: str | os.PathLike[str], options: XLNetOptions | None = None, **kwargs: Any
+    ) -> "XLNet":
         """Loads a backbone with its trained weights.
 
         Args:
@@ -101,15 +105,19 @@ class XLNet(keras.Model):
         """
         from xlnet.modeling.checkpoints import conversion, lora, native
 
-        if tokenizer is not None:
-            description = native.ModelDescription(self.config, tokenizer.model_bytes, tokenizer.settings)
-        elif self._source:
+        source = self._source or native.ModelDescription(self.config)
+        pooling = {name: value for name, value in source.task.items() if name == "embedding"}
+        if tokenizer is None and self._source:
+            description = native.ModelDescription(self.config, source.vocabulary, source.tokenizer, pooling)
+        elif getattr(tokenizer, "vocab_size", math.inf) <= self.config.n_token:
             description = native.ModelDescription(
-                self.config, self._source.vocabulary, self._source.tokenizer
+                self.config, tokenizer.model_bytes, tokenizer.settings, pooling
             )
         else:
-            raise InputError("this backbone didn't come from `from_pretrained`, so give its `tokenizer`.")
-        conversion.check_output(folder := os.path.expanduser(folder))
+            raise InputError(
+                f"give this backbone's `tokenizer`, an xlnet.Tokenizer of up to {self.config.n_token:,} tokens."
+            )
+        conversion.check_output(folder := as_path(folder, "folder"))
         weights = {
             name: each.astype("float32", copy=False)
             for name, each in weight_arrays(self, "backbone/").items()

@@ -59,7 +59,7 @@ class LayerNorm(keras.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         normal = kernels.standardized(ops.cast(x, "float32"), epsilon=self.epsilon)
-        return ops.cast(normal * self.gamma + self.beta, x.dtype)
+        return ops.cast(normal * ops.cast(self.gamma, "float32") + ops.cast(self.beta, "float32"), x.dtype)
 
 
 class NumberedWeights(keras.Layer):

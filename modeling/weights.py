@@ -121,7 +121,7 @@ def _check_fit(
     if missing:
         present = ", ".join(sorted(set(map(_head, arrays))))
         raise InputError(
-            f"{source} lacks {_some(missing)}, so that head is untrained (it has: {present}). "
+            f"{source} lacks {_some(missing)}, so that head is untrained (it has: {present or 'no head'}). "
             "Train it first, or use a model that was trained for this task."
         )
 

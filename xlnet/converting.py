@@ -7,7 +7,7 @@ from typing import Any
 
 from xlnet.modeling.checkpoints import conversion
 from xlnet.modeling.checkpoints.storage import read_model
-from xlnet.settings import check_choice, check_names, field_names
+from xlnet.settings import as_path, check_choice, check_names, field_names
 from xlnet.tasks.setup import ModelOverrides
 
 log = logging.getLogger(__name__)
@@ -36,16 +36,16 @@ def convert(
     """
     check_choice("to", to, tuple(conversion.WRITERS))
     check_names(overrides, field_names(ModelOverrides))
-    conversion.check_output(output := os.path.expanduser(output))  # before a download
-    stored = read_model(os.path.expanduser(model))
+    conversion.check_output(output := as_path(output, "output"))  # before a download
+    stored = read_model(model)
     setup = ModelOverrides(**overrides).setup(stored)
     if not (tokenizer := setup.tokenizer):
         log.warning("%s comes without a vocabulary; `spiece_model_file` adds it.", model)
     own = {name: True for name in ("uncased", "keep_accents") if getattr(tokenizer, name, False)}
     given = {
-        name: value
-        for name, value in overrides.items()
-        if name in ("uncased", "keep_accents", "parse_symbols")
+        name: bool(value)
+        for name in ("uncased", "keep_accents", "parse_symbols")
+        if (value := overrides.get(name)) is not None
     }
     description = dataclasses.replace(
         stored.description,

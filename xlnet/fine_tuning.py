@@ -17,7 +17,7 @@ from xlnet.settings import PATH_NAME, check_names, expanded, field_names, fields
 from xlnet.tasks.base import check_compatible
 from xlnet.tasks.entry import Entry, entry_of
 from xlnet.tasks.finetuning import FineTuningTask, setting_names
-from xlnet.tasks.finetuning_config import FineTuningConfig, Role
+from xlnet.tasks.finetuning_config import Role
 from xlnet.tasks.inputs import InputOptions
 from xlnet.tasks.reports import format_details
 from xlnet.tasks.setup import opened
@@ -67,8 +67,6 @@ def finetune(
     del job.task.model, job.task.weights  # the result has its own, for one device
     trained = load(path, task=job.task)
     trained.metrics = job.metrics or trained.metrics
-    reading = field_names(job.config) - field_names(FineTuningConfig) | {"encoding"}
-    trained.reading = {name: job.settings[name] for name in reading & job.settings.keys()}
     return trained
 
 

@@ -111,3 +111,10 @@ def field_names(*config_types: Any) -> set[str]:
 def expanded(path: Any) -> Any:
     """Returns a path as a string without ~, which shells leave as it is in --flag=~/path, and all else as it is."""
     return os.path.expanduser(path) if isinstance(path, str | os.PathLike) else path
+
+
+def as_path(value: Any, name: str) -> str:
+    """The same, for what must be a path."""
+    if not (isinstance(path := expanded(value), str) and path):
+        raise InputError(f"`{name}` must be a path, and not {' '.join(repr(value).split()):.100}.")
+    return path

@@ -63,7 +63,7 @@ def convert(
 def check_output(output: str) -> None:
     """Raises InputError if the folder already holds a model's file."""
     if taken := _model_files(output):
-        raise InputError(f"{output} already holds a model's {taken[0]}. Choose another `output`.")
+        raise InputError(f"{output} already holds a model's {taken[0]}. Choose another folder.")
 
 
 def _task(stored: StoredModel, weights: Arrays, head: str | None, summary_type: str | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from xlnet.modeling.checkpoints.huggingface import download as hf_download
 from xlnet.modeling.checkpoints.huggingface import folder as hf_folder
 from xlnet.modeling.checkpoints.native import ModelDescription
 from xlnet.modeling.config import XLNetConfig
+from xlnet.settings import as_path
 from xlnet.symbols import ONNX_FILE, VOCABULARY_FILE
 
 _WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)  # in seconds, for a folder that is between two models
@@ -91,7 +92,7 @@ def open_model(path: str) -> StoredModel:
     Returns:
         The model, with its weights not yet read.
     """
-    path = os.fspath(path)
+    path = as_path(path, "model")
     if hf_download.is_hub_name(path):
         return _open_huggingface(hf_download.download(path))
     prefix = path.removesuffix(".index").removesuffix(".meta").partition(".data-0")[0]
@@ -109,8 +110,9 @@ def open_model(path: str) -> StoredModel:
     return _open_folder(path)
 
 
-def read_model(path: str) -> StoredModel:
+def read_model(path: str | os.PathLike[str]) -> StoredModel:
     """Opens a model and reads its weights now. If a run is replacing it, this waits for the new one."""
+    path = as_path(path, "model")
 
     def attempt() -> StoredModel:
         stored = open_model(path)
@@ -122,7 +124,7 @@ def read_model(path: str) -> StoredModel:
         try:
             return attempt()
         except MissingError:
-            if not native.has_own_config(os.fspath(path)):
+            if not native.has_own_config(path):
                 raise
         time.sleep(seconds * (10 if files.is_remote(path) else 1))
     return attempt()

@@ -177,6 +177,8 @@ def test_the_modules_of_sentence_transformers_are_followed_or_refused(folder, tm
     np.testing.assert_allclose(
         found.vector * np.linalg.norm(largest := found.vectors.max(axis=0)), largest, rtol=1e-5
     )
+    xlnet.XLNet.from_pretrained(folder).save_pretrained(tmp_path / "saved")
+    np.testing.assert_allclose(xlnet.load(tmp_path / "saved").embed(TEXT * 9).vector, found.vector, atol=1e-6)
     with pytest.raises(InputError, match=r"modules\.json"):
         xlnet.load(folder).export(tmp_path / "export", encoder=True)
     write_modules(folder, "mean", "Dense")

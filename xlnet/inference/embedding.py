@@ -67,7 +67,7 @@ def own_recipe(runner: Runner) -> Recipe:
     return recipe
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Embedding:
     """A text's `vector`. The others, if asked for, have an entry for each token, <sep> and <cls> too."""
 

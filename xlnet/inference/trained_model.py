@@ -22,7 +22,7 @@ from xlnet.inference.onnx_runner import OnnxRunner
 from xlnet.inference.runner import ExportConfig, InferenceConfig, Runner, Text
 from xlnet.inference.scoring import Score, ScoreConfig, Scorer
 from xlnet.modeling.checkpoints.storage import StoredModel, read_model
-from xlnet.settings import check_choice, check_names, expanded, field_names, fields_in
+from xlnet.settings import as_path, check_choice, expanded, fields_in
 from xlnet.tasks.entry import entry_of
 from xlnet.tasks.finetuning import FineTuningTask
 from xlnet.tasks.finetuning_config import FineTuningConfig
@@ -48,14 +48,13 @@ class TrainedModel:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self.metrics, self.history = _results_of(runner.stored)
-        self.reading: dict[str, Any] = {}  # the flags that its training files were read with
 
     def __repr__(self) -> str:
         stored, config = self._runner.stored, self._runner.config
         about = stored.description.task
         parts = [
             about.get("class") or about.get("kind") or "encoder",
-            f"{config.n_layer} layers of {config.d_model}",
+            f"{config.n_layer} layer{'s' * (config.n_layer > 1)} of {config.d_model}",
         ]
         if labels := about.get("labels"):
             parts.append(f"labels {reprlib.repr(labels)}")
@@ -84,8 +83,8 @@ class TrainedModel:
             output: A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.
             **options: The script's flags for reading a file, such as `text_column`.
         """
-        source = self._reader(options, predict_file=os.path.expanduser(input))
-        label_file(self._task, self._predictions, source, os.path.expanduser(output))
+        source = self._reader(options, predict_file=as_path(input, "input"))
+        label_file(self._task, self._predictions, source, as_path(output, "output"))
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """Returns the scores of a fine-tuned model, under the names of `metrics`. It writes nothing.
@@ -104,8 +103,14 @@ class TrainedModel:
 
     def _reader(self, options: Mapping[str, Any], **source: Any) -> FineTuningConfig:
         config = entry_of(self._task).config
-        check_names(options, field_names(config) - source.keys())
-        return config(**{**self.reading, **options, **source})
+        if stray := options.keys() - config.read_options:
+            raise InputError(
+                f"`{min(stray)}` doesn't say how this model's files are read. Leave it out; those that do are "
+                f"`{'`, `'.join(sorted(config.read_options))}`."
+            )
+        if isinstance(labels := options.get("labels"), str):
+            source["labels"] = labels.split(",")
+        return config(**{**options, **source})
 
     @property
     def _task(self) -> FineTuningTask:
@@ -289,7 +294,7 @@ def load(
     if isinstance(task, str):
         raise InputError(f"`task={task!r}`: a model knows a built-in task. Leave it out.")
     settings = InferenceConfig(**fields_in(InferenceConfig, locals()))
-    setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := read_model(expanded(model)))
+    setup = ModelOverrides(parse_symbols=parse_symbols).setup(stored := read_model(model))
     if not stored.is_onnx:
         engines.connect_one()
     return TrainedModel(open_runner(setup, settings))

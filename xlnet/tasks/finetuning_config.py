@@ -30,6 +30,7 @@ class FineTuningConfig(Settings):
     """A task's subclass adds the flags for its own files, and reads those. In Python, data may stand for a file."""
 
     scores_predictions: ClassVar[bool] = False  # whether evaluation takes `predict_ckpt` and its batch size
+    read_options: ClassVar[tuple[str, ...]] = ("encoding",)  # those that a loaded model takes with a file
 
     train_file: str | None = setting(None, "Labelled examples to train on.", essential=True)
     eval_file: str | None = setting(None, "Labelled examples to score the model on.", essential=True)

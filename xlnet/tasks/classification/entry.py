@@ -7,7 +7,7 @@ from typing import Any
 from xlnet.data_utils.io.tables import ReadOptions, is_data_frame, suffix_of
 from xlnet.errors import InputError
 from xlnet.lazy import required
-from xlnet.settings import fields_in, ignored_setting, setting
+from xlnet.settings import field_names, fields_in, ignored_setting, setting
 from xlnet.tasks.classification import exports, outputs
 from xlnet.tasks.classification.builtin import OWN_TASK, TASKS, find_task
 from xlnet.tasks.classification.data import Dataset, read, stream, with_labels
@@ -21,6 +21,8 @@ from xlnet.tasks.finetuning_config import FineTuningConfig, Role
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ClassificationConfig(FineTuningConfig, ReadOptions):
+    read_options = tuple(field_names(ReadOptions) - {"id_column"})
+
     labels: Sequence[str] = setting(
         (), "The labels' names, in the head's order. Default: the model's or the file's."
     )
@@ -35,6 +37,7 @@ class ClassificationConfig(FineTuningConfig, ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        ReadOptions.__post_init__(self)
         for_one_task = {"train_file", "eval_file", "predict_file", "labels", "validation_split"}
         if len(self.task_names) > 1 and (named := for_one_task & self.settings.keys()):
             raise InputError(

@@ -16,6 +16,8 @@ from xlnet.tasks.race.task import RaceTask
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RaceConfig(FineTuningConfig):
+    read_options = ("encoding", "answer_format", "high_only", "middle_only")
+
     answer_format: str | None = setting(
         None, "How answers name an option. Default: found.", choices=[*ANSWER_FORMATS]
     )

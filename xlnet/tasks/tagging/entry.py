@@ -15,6 +15,8 @@ from xlnet.tasks.tagging.task import TaggingTask
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TaggingConfig(FineTuningConfig):
+    read_options = ("encoding", "word_column", "tag_column", "labels")
+
     word_column: int | None = setting(
         None, "Counted from 1. Default: the first that holds no ids or tags.", 1
     )
