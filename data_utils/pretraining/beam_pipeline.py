@@ -86,6 +86,7 @@ def _wait_for(job: Any, options: Any) -> None:
 def _new_pipeline(runner: str, beam_options: str, processes: int) -> Any:
     is_local = runner.lower().removesuffix("runner") in _LOCAL_RUNNERS
     own = [*_LOCAL_OPTIONS, f"--direct_num_workers={processes}"] if is_local else []
+    own.append("--no_pipeline_type_check")  # Beam 2.60 fails on annotations such as list[Any]
     try:
         options = beam.options.pipeline_options.PipelineOptions([*own, *shlex.split(beam_options)])
         return beam.Pipeline(_local_runner(options) if is_local else runner, options)
