@@ -34,12 +34,12 @@ def peer(precision: str, *, compiled: bool) -> tuple[str, Callable[[Workload], S
     from transformers_torch import make_step
 
     torch.set_float32_matmul_precision("high")  # TF32, as on JAX
-    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
 
     def fresh_step(workload: Workload) -> Step:
         torch.compiler.reset()  # or a second size would be compiled for shapes that vary
         torch.cuda.empty_cache()
-        return make_step(workload, precision, compiled, by_layer=True)
+        return make_step(workload, precision, compiled, device=device, by_layer=True)
 
     return torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu", fresh_step
 

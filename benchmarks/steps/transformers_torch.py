@@ -15,10 +15,9 @@ MODELS = {
 
 
 def make_step(
-    workload: Workload, precision: str, compiled: bool, *, by_layer: bool = False
+    workload: Workload, precision: str, compiled: bool, *, device: str = "cpu", by_layer: bool = False
 ) -> Callable[[], object]:
-    """Runs on PyTorch's default device. Compiled `by_layer`, all layers share one program, which saves minutes."""
-    device = torch.get_default_device()
+    """Compiled `by_layer`, all layers share one program, which saves minutes."""
     config = transformers.XLNetConfig(vocab_size=VOCABULARY, **workload.options, **workload.sizes)
     model = MODELS[workload.kind](config).train(workload.kind in ("pretrain", "finetune"))
     if workload.lora_rank:
@@ -31,7 +30,8 @@ def make_step(
         peft.get_peft_model(
             model, peft.LoraConfig(r=workload.lora_rank, lora_alpha=32, **modules)
         )  # in place
-    autocast = torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
+    model.to(device)  # torch.set_default_device would add Python's time to every op
+    autocast = torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16")
     for layer in model.base_model.layer if compiled and by_layer else ():
         layer.compile()
     forward = autocast(torch.compile(model) if compiled and not by_layer else model)
@@ -46,7 +46,7 @@ def make_step(
 
     optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     layers = range(workload.layers if workload.mem_len else 0)
-    memory = [torch.zeros(workload.mem_len, workload.batch, workload.width) for _ in layers]
+    memory = [torch.zeros(workload.mem_len, workload.batch, workload.width, device=device) for _ in layers]
 
     def step() -> float:
         outputs = forward(**batch, mems=memory or None, use_mems=bool(memory))
