@@ -3,10 +3,12 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 PYTEST := pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # Tiny models spend their time in LLVM's optimiser. `make test` runs it, as users do.
-QUICK_COMPILING := XLA_FLAGS=--xla_backend_optimization_level=0
+UNOPTIMIZED := --xla_backend_optimization_level=0
+# Both cores are busy, so generating code in parallel only adds work.
+ONE_PIECE := --xla_cpu_parallel_codegen_split_count=1
 # A process has one Keras backend, so the tests that are marked for JAX get a run of their own.
 # JAX compiles every step, and its older code generator takes a third of the time.
-ON_JAX := KERAS_BACKEND=jax XLA_FLAGS='--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false'
+ON_JAX := KERAS_BACKEND=jax XLA_FLAGS='$(UNOPTIMIZED) $(ONE_PIECE) --xla_cpu_use_fusion_emitters=false'
 ON_TENSORFLOW := KERAS_BACKEND=tensorflow
 JAX_TESTS := tests/engines tests/test_reference.py tests/training
 
@@ -24,11 +26,11 @@ quickstart: install
 	$(BIN)/xlnet quickstart $(if $(CORPUS),--corpus='$(CORPUS)')
 
 test: install
-	$(ON_TENSORFLOW) $(BIN)/$(PYTEST) -m 'not slow'
+	$(ON_TENSORFLOW) XLA_FLAGS=$(ONE_PIECE) $(BIN)/$(PYTEST) -m 'not slow'
 	$(ON_JAX) $(BIN)/$(PYTEST) -m 'not slow' $(JAX_TESTS)
 
 test-slow: install
-	$(ON_TENSORFLOW) $(QUICK_COMPILING) $(BIN)/$(PYTEST) -m slow
+	$(ON_TENSORFLOW) XLA_FLAGS='$(UNOPTIMIZED) $(ONE_PIECE) --xla_cpu_opt_preset=FAST_COMPILE' $(BIN)/$(PYTEST) -m slow
 	$(ON_JAX) $(BIN)/$(PYTEST) -m slow $(JAX_TESTS)
 
 # The oldest TensorFlow, Keras and Beam that we allow. Cloud TPU's images for pods have this TensorFlow.
@@ -39,7 +41,7 @@ test-slow: install
 	touch $@
 
 test-oldest: .venv-oldest/installed
-	$(ON_TENSORFLOW) $(QUICK_COMPILING) .venv-oldest/bin/$(PYTEST)
+	$(ON_TENSORFLOW) XLA_FLAGS=$(UNOPTIMIZED) .venv-oldest/bin/$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -27,7 +27,8 @@ def _tensorflow_process():
 
 
 def _load_tensorflow():
-    os.environ.update(KERAS_BACKEND="tensorflow", XLA_FLAGS="--xla_backend_optimization_level=0")
+    quick = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.update(KERAS_BACKEND="tensorflow", XLA_FLAGS=quick)
     process.prepare({"backend": None})
     shortcuts.trace_without_stacks()
 
