@@ -18,7 +18,7 @@ from sentencepiece import sentencepiece_pb2
 
 from xlnet import files
 from xlnet.data_utils.finetuning.packing import pack_inputs, padded_left, truncate_pair
-from xlnet.data_utils.io.columns import placed_texts
+from xlnet.data_utils.io.columns import placed_texts, text_parts
 from xlnet.data_utils.scripts import TextWarnings, find_surrogate, without_marks
 from xlnet.data_utils.vocabulary_file import load_processor, own_settings
 from xlnet.errors import InputError
@@ -143,9 +143,7 @@ class Tokenizer:
             texts: A string, or a list of strings and pairs of strings, or a DataFrame of those.
             max_seq_length: The most tokens of an input. By default none is cut.
         """
-        # As in fine-tuning, a pair whose second text is empty is a single text.
-        given = ([first, *filter(str.strip, second)] for _, (first, *second) in placed_texts(texts))
-        parts = ([*map(self.encode, each)] for each in given)
+        parts = ([*map(self.encode, text_parts(*each))] for _, each in placed_texts(texts))
         if max_seq_length is not None:
             check_range("max_seq_length", max_seq_length, 5, None)
         return padded_left([pack_inputs(*truncate_pair(each, max_seq_length or MAX_INT32)) for each in parts])

@@ -1,7 +1,6 @@
 """The XLNet backbone: a Transformer-XL with relative segment encodings and a second, query stream."""
 
 import dataclasses
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -105,18 +104,17 @@ class XLNet(keras.Model):
         """
         from xlnet.modeling.checkpoints import conversion, lora, native
 
-        source = self._source or native.ModelDescription(self.config)
-        pooling = {name: value for name, value in source.task.items() if name == "embedding"}
         if tokenizer is None and self._source:
-            description = native.ModelDescription(self.config, source.vocabulary, source.tokenizer, pooling)
-        elif getattr(tokenizer, "vocab_size", math.inf) <= self.config.n_token:
-            description = native.ModelDescription(
-                self.config, tokenizer.model_bytes, tokenizer.settings, pooling
-            )
+            vocabulary, settings = self._source.vocabulary, self._source.tokenizer
+        elif hasattr(tokenizer, "vocab_size") and tokenizer.vocab_size <= self.config.n_token:
+            vocabulary, settings = tokenizer.model_bytes, tokenizer.settings
         else:
             raise InputError(
                 f"give this backbone's `tokenizer`, an xlnet.Tokenizer of up to {self.config.n_token:,} tokens."
             )
+        task = self._source.task if self._source else {}
+        pooling = {"embedding": task["embedding"]} if "embedding" in task else {}
+        description = native.ModelDescription(self.config, vocabulary, settings, pooling)
         conversion.check_output(folder := as_path(folder, "folder"))
         weights = {
             name: each.astype("float32", copy=False)

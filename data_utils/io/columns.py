@@ -125,6 +125,11 @@ def placed_texts(inputs: Any) -> list[tuple[str, Sequence[str]]]:
     return [(place, as_texts(value, place)) for place, value in given.items()]
 
 
+def text_parts(first: str, second: str | None = None) -> list[str]:
+    """Returns one string or two. As in fine-tuning, a pair whose second text is empty is a single text."""
+    return [first, second] if second and second.strip() else [first]
+
+
 def frame_texts(frame: Any) -> list[tuple[str, ...]]:
     """Returns the text, or the pair of texts, in each row of a DataFrame."""
     table, options = read_table(frame, ReadOptions()), ReadOptions()

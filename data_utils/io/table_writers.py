@@ -126,9 +126,10 @@ class TableWriter:
 
 def _with_nanoseconds(pyarrow: Any, field: Any, rows: list[Row]) -> Any:
     """pyarrow would cut pandas' times and durations to microseconds."""
-    if any(getattr(row.get(field.name), "nanosecond", 0) for row in rows):
+    cells = (row.get(field.name) for row in rows)
+    if pyarrow.types.is_timestamp(field.type) and any(getattr(cell, "nanosecond", 0) for cell in cells):
         return field.with_type(pyarrow.timestamp("ns", field.type.tz))
-    if any(getattr(row.get(field.name), "nanoseconds", 0) for row in rows):
+    if pyarrow.types.is_duration(field.type) and any(getattr(cell, "nanoseconds", 0) for cell in cells):
         return field.with_type(pyarrow.duration("ns"))
     return field
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from xlnet.arrays import Arrays
+from xlnet.data_utils.io.columns import text_parts
 from xlnet.data_utils.tokenizer import Tokenizer
 from xlnet.errors import InputError
 from xlnet.inference.batching import TOKENS_PER_BATCH, BatchFunction, Example, run_examples
@@ -33,8 +34,7 @@ class Text(NamedTuple):
 
     @property
     def parts(self) -> list[str]:
-        """One string or two. As in fine-tuning, a pair whose second text is empty is a single text."""
-        return [self.first, self.second] if self.second and self.second.strip() else [self.first]
+        return text_parts(self.first, self.second)
 
     def single(self) -> str:
         if len(self.parts) > 1:
